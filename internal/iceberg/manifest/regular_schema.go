@@ -53,8 +53,10 @@ type regularSchema struct {
 }
 
 func newRegularSchema(written []byte, record string) (*regularSchema, error) {
-	// Java reads files whose defaults don't fit their types.
-	written, err := avrofile.EditJSON(written, func(object map[string]any) { delete(object, "default") })
+	written, err := avrofile.EditJSON(written, func(object map[string]any) {
+		delete(object, "default") // Java reads files whose defaults don't fit their types.
+		delete(object, "doc")     // The decoders parse the schema again for each file.
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,8 @@ package metadata
 import (
 	"slices"
 	"strings"
+
+	"github.com/tidwall/gjson"
 )
 
 const noSnapshot = -1
@@ -70,8 +72,23 @@ func (s *Snapshot) JSON() []byte { return []byte(s.raw) }
 
 // Summary decodes the summary, "operation" included, into a new map.
 func (s *Snapshot) Summary() map[string]string {
-	r := read(rescan(s.JSON()))
-	return r.textMap("summary")
+	const usualEntries = 16
+	summary := make(map[string]string, usualEntries)
+	// A copy, so that a value which is kept does not keep a whole document alive.
+	entries := strings.Clone(gjson.Get(s.raw, "summary").Raw)
+	gjson.Parse(entries).ForEach(func(key, value gjson.Result) bool {
+		summary[textOf(key)] = textOf(value)
+		return true
+	})
+	return summary
+}
+
+// textOf is the string's value as unquote has it, which differs from gjson's on broken surrogate pairs.
+func textOf(text gjson.Result) string {
+	if strings.Contains(text.Raw, `\`) {
+		return unquote([]byte(text.Raw))
+	}
+	return text.Str
 }
 
 // Manifests returns the manifests of a snapshot that has no manifest list.
@@ -95,4 +112,4 @@ func (s *Snapshot) hasFilesOf(sent *Snapshot) bool {
 const CompactionSnapshot = "replace"
 
 // Operation is what the snapshot's summary says that it did, such as append.
-func (s *Snapshot) Operation() string { return s.Summary()["operation"] }
+func (s *Snapshot) Operation() string { return strings.Clone(textOf(gjson.Get(s.raw, "summary.operation"))) }

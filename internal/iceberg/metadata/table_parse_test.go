@@ -237,3 +237,17 @@ func TestApachesSamples(t *testing.T) {
 		})
 	}
 }
+
+func TestASummaryReadsAsEncodingJSONHasIt(t *testing.T) {
+	const entries = `{ "oper\u0061tion" : "app\u0065nd", "a.b": "x\"}\\", "": "", "é": "\ud83d\ude00 \ud800\u0041" }`
+	n, err := scanPayload([]byte(`{"other": {"summary": {"operation": "delete"}}, "summary.operation": "delete",
+		"snapshot-id": 1, "timestamp-ms": 1, "manifest-list": "list.avro", "summ\u0061ry": ` + entries + `}`))
+	require.NoError(t, err)
+	snapshot, err := parseSnapshot(n)
+	require.NoError(t, err)
+
+	var want map[string]string
+	require.NoError(t, json.Unmarshal([]byte(entries), &want))
+	assert.Equal(t, want, snapshot.Summary())
+	assert.Equal(t, "append", snapshot.Operation())
+}
