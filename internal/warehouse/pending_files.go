@@ -191,7 +191,8 @@ func (w *Warehouse) flushFiles(ctx context.Context) {
 // RestoreRecentFiles puts back the metadata files that a killed replica may have left unwritten.
 // It looks at the tables and views that changed last. Any other's file comes back when that is loaded.
 func (w *Warehouse) RestoreRecentFiles(ctx context.Context) error {
-	const most, atOnce = 1000, 8
+	// Few at once, so that the first requests, which may be a recovery, have the store and the CPU.
+	const most, atOnce = 1000, 2
 	var recent []*record.Object
 	for o := range w.Cached().Objects() {
 		// An object's first file is always written before its commit.

@@ -45,6 +45,7 @@ type attempt func(ctx context.Context, allow func(size int64)) error
 
 // do runs a call until it succeeds, fails for good or runs out of attempts.
 func (s *Store) do(ctx context.Context, call request, run attempt) error {
+	growStack(0)
 	mayHaveLanded := false
 	return objstore.Retry(ctx, func(n int) error {
 		region := s.regionOf(call.object.bucket)
