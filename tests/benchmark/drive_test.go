@@ -92,6 +92,15 @@ func (s *sample) turn(b *testing.B, c *catalog, work workload) {
 	require.False(b, c.name == "Backfloe" && s.lost > 0, "%d acknowledged commits are missing", s.lost)
 }
 
+// takeTurns gives one catalog all its turns.
+func takeTurns(b *testing.B, c *catalog, work workload) *sample {
+	s := new(sample)
+	for range *rounds {
+		s.turn(b, c, work)
+	}
+	return s
+}
+
 // A comparison has a sample for each catalog. Backfloe's is the first.
 type comparison []*sample
 

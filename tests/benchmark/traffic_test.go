@@ -69,41 +69,41 @@ func BenchmarkSlowStore(b *testing.B) {
 		trips <= 1.2 && one.lead() >= 1.3,
 		"%.2f round trips of %s, %.1f×", trips, shown(one[0].calls.roundTrip()), one.lead())
 
+	files := slowed(b, store).Store()
+	const bytesAtTwentySnapshots = 16 << 10
 	apart := billed(commits(32))
-	target("Commit, 32 writers, 20 ms store", "3× the best peer's rate", apart.lead() >= 3, "%.1f×", apart.lead())
+	bare := takeTurns(b, catalogs[0], withoutCatalog(b, commits(32), files, bytesAtTwentySnapshots))
+	target("Commit, 32 writers, 20 ms store", "3× the best peer's rate", apart.lead() >= 3,
+		"%.1f×. The files alone, with no catalog: %.1f×", apart.lead(), bare.rate()/apart.bestPeer())
 
-	var many sample
-	for range *rounds {
-		many.turn(b, catalogs[0], commits(64))
-	}
+	many := takeTurns(b, catalogs[0], commits(64))
 	share := many.rate() / (64 / (2 * many.calls.roundTrip().Seconds()))
 	target("Commit, 64 writers, 20 ms store", "Half of 64 / (2 round trips)", share >= 0.5,
 		"%.2f of it, at %s a round trip", share, shown(many.calls.roundTrip()))
 
 	contend(b, "20 ms store", catalogs)
-	hotTable(b, catalogs, slowed(b, store).Store(), one[0].calls.roundTrip())
+	hotTable(b, catalogs, files, one[0].calls.roundTrip())
 	spread(b, "20 ms store", func(warehouse string) *catalog { return behindRelay(b, startBackfloe, store, warehouse) })
 }
 
 // hotTable compares many writers of one table. A burst is counted in a lone writer's round trips, since the burst's
 // own are longer and would flatter it.
 func hotTable(b *testing.B, catalogs []*catalog, files objstore.Store, roundTrip time.Duration) {
-	burst := func(work workload, most float64) {
-		ours := compare(b, work, catalogs...)[0]
-		trips := ratio(median(ours.turns), roundTrip)
-		target(
-			work.name+", 20 ms store",
-			fmt.Sprint("At most ", most, " round trips"),
-			trips <= most && ours.errors == 0,
-			"%s, the time of %.1f",
-			shown(median(ours.turns)),
-			trips,
-		)
-	}
-	burst(propertyBurst(), 4)
-	burst(staleBurst(), 2.5)
+	inTrips := func(s *sample) float64 { return ratio(median(s.turns), roundTrip) }
+	const bytesWithoutSnapshots = 4 << 10
+	work := propertyBurst()
+	ours := compare(b, work, catalogs...)[0]
+	bare := takeTurns(b, catalogs[0], withoutCatalog(b, work, files, bytesWithoutSnapshots))
+	target(work.name+", 20 ms store", "At most 4 round trips", inTrips(ours) <= 4 && ours.errors == 0,
+		"%s, the time of %.1f. The files alone, with no catalog: %.1f",
+		shown(median(ours.turns)), inTrips(ours), inTrips(bare))
 
-	work := appenders(b, 8, files, false)
+	work = staleBurst()
+	ours = compare(b, work, catalogs...)[0]
+	target(work.name+", 20 ms store", "At most 2.5 round trips", inTrips(ours) <= 2.5 && ours.errors == 0,
+		"%s, the time of %.1f", shown(median(ours.turns)), inTrips(ours))
+
+	work = appenders(b, 8, files, false)
 	retrying := compare(b, work, catalogs...)
 	target(work.name+", 20 ms store", "Ahead of every peer", retrying.lead() > 1 && retrying[0].errors == 0,
 		"%.1f× the best peer's rate", retrying.lead())

@@ -4,6 +4,7 @@ package benchmark
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -66,6 +67,16 @@ func staleBurst() workload {
 			}
 			return stale
 		}}
+}
+
+// withoutCatalog has a workload's clients only write a file of the given size, straight to the store. Every commit
+// needs a metadata file of its own, so no catalog can be faster.
+func withoutCatalog(b *testing.B, work workload, files objstore.Store, size int) workload {
+	content := make([]byte, size)
+	work.request = func(w *writer) error {
+		return files.Put(b.Context(), objstore.Join(w.location, fmt.Sprint("metadata/", rand.Int64())), content)
+	}
+	return work
 }
 
 // appenders append to one table with real manifests, and retry on a conflict. Other catalogs ignore the property
