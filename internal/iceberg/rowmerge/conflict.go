@@ -76,13 +76,13 @@ func (e *ConflictError) Unwrap() error {
 	refusal := problem.Conflict.Errorf("%s", e.Error())
 	switch {
 	case e.Send == "key":
-		return refusal.Hintf("Send key with the columns that identify one row.")
+		return refusal.Hintf(sendKey)
 	case e.Reasons[Gone] > 0:
-		return refusal.Hintf(`Send key with the columns that identify one row, or on_conflict "keep_later" ` +
+		return refusal.Hintf(sendKey + ` Or send on_conflict "keep_later" (ON CONFLICT KEEP LATER in SQL) ` +
 			`to leave those rows as they are.`)
 	}
 	return refusal.Hintf(`Send on_conflict "keep_later" to keep the later writes there, or "restore" ` +
-		`to put back what was there before the change.`)
+		`to put back what was there before the change. In SQL, add ON CONFLICT KEEP LATER or ON CONFLICT RESTORE.`)
 }
 
 func needsKey(reason Reason, count int) error {
