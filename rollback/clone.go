@@ -236,16 +236,7 @@ func (c *cloner) freshUUID(source *timeline.Table, state *timeline.State, as ide
 }
 
 func cloneProperties(source *timeline.Table, state *timeline.State, shares bool) map[string]string {
-	properties := map[string]string{}
-	if state.Version != nil {
-		maps.Copy(properties, state.Definition.Properties)
-	} else {
-		maps.Copy(properties, source.Current.Properties())
-	}
-	// A clone that wrote where its source does would lose its files to the source's orphan removal.
-	for _, key := range record.PathProperties {
-		delete(properties, key)
-	}
+	properties := source.PropertiesToFork(state)
 	maps.DeleteFunc(properties, func(key, _ string) bool { return neverRestored(key) })
 	if shares {
 		properties[warehouse.GCProperty] = "false"

@@ -28,11 +28,8 @@ type DetachRequest struct {
 func (s *Service) Detach(ctx context.Context, request DetachRequest) (*Result, error) {
 	change := action.NewChange(record.OpDetach, request)
 	return s.run(ctx, record.OpDetach, change, func(ctx context.Context, p *plan) error {
-		o, err := timeline.Find(p.catalog, request.Table)
+		o, err := p.findExpected(request.Table, request.Expectation)
 		if err != nil {
-			return err
-		}
-		if err := request.check(o, (*timeline.ID)(o.Head.SnapshotID)); err != nil {
 			return err
 		}
 		if len(o.Sources) == 0 {

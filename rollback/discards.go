@@ -2,10 +2,8 @@ package rollback
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"iter"
-	"net/http"
 	"slices"
 
 	"github.com/backfloe/backfloe/internal/base/problem"
@@ -113,8 +111,7 @@ func (s *restoreStep) findDiscards(ctx context.Context) error {
 	skipper := &streakSkipper{s: s, oldest: firstAfter(s.lastKeptVersion)}
 	defer func() { s.discards.omitted += skipper.writes }()
 	for v, err := range s.p.inEffectSkipping(ctx, s.table.Object, skipper.oldest, skipper.next) {
-		if err != nil && problem.From(err).Code >= http.StatusInternalServerError &&
-			!errors.Is(err, problem.WarehouseDamaged) {
+		if err != nil && !problem.IsLasting(err) {
 			return err
 		}
 		if err != nil {

@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"math"
-	"net/http"
 
-	"github.com/backfloe/backfloe/internal/base/problem"
 	"github.com/backfloe/backfloe/internal/iceberg/rowmerge"
-	"github.com/backfloe/backfloe/internal/iceberg/tablefiles"
 	"github.com/backfloe/backfloe/internal/timeline"
+	"github.com/backfloe/backfloe/internal/warehouse"
 	"github.com/backfloe/backfloe/internal/warehouse/record"
 )
 
@@ -87,9 +85,7 @@ func (d *partialDiscards) examineVersion(
 
 // cantTell reports whether an error is about the version that was looked into, and not a failure of the store.
 func cantTell(err error) bool {
-	_, missing := errors.AsType[*tablefiles.MissingError](err)
-	return missing || errors.Is(err, errCantTell) || errors.Is(err, rowmerge.ErrReshaped) ||
-		problem.From(err).Code < http.StatusInternalServerError
+	return warehouse.IsLoss(err) || errors.Is(err, errCantTell) || errors.Is(err, rowmerge.ErrReshaped)
 }
 
 // writesToPart finds the versions that changed the rows and columns which a request names, and counts those rows.

@@ -21,11 +21,8 @@ type DropCloneRequest struct {
 func (s *Service) DropClone(ctx context.Context, request DropCloneRequest) (*Result, error) {
 	change := action.NewChange("drop-clone", request)
 	return s.run(ctx, record.OpDrop, change, func(ctx context.Context, p *plan) error {
-		o, err := timeline.Find(p.catalog, request.Table)
+		o, err := p.findExpected(request.Table, request.Expectation)
 		if err != nil {
-			return err
-		}
-		if err := request.check(o, (*timeline.ID)(o.Head.SnapshotID)); err != nil {
 			return err
 		}
 		if len(o.Sources) == 0 {

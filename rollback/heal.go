@@ -2,7 +2,6 @@ package rollback
 
 import (
 	"context"
-	"slices"
 
 	"github.com/backfloe/backfloe/internal/action"
 	"github.com/backfloe/backfloe/internal/auth"
@@ -26,11 +25,10 @@ func (s *Service) Heal(ctx context.Context, request HealRequest) (*Result, error
 	}
 	change := action.NewChange(actionHeal, request)
 	return s.run(ctx, actionHeal, change, func(ctx context.Context, p *plan) error {
-		objects, err := request.live(p.catalog)
+		objects, err := request.liveTables(p.catalog)
 		if err != nil {
 			return err
 		}
-		objects = slices.DeleteFunc(objects, func(o *record.Object) bool { return o.Kind == record.KindNamespace })
 		return p.addEach(ctx, len(objects), func(ctx context.Context, i int) (*step, error) {
 			return p.heal(ctx, objects[i])
 		})

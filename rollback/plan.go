@@ -174,8 +174,7 @@ func (p *plan) checkNotGivenUp(o *record.Object) error {
 	if o.Live() {
 		return nil
 	}
-	var vacuumed record.VacuumStatus
-	switch err := p.catalog.Note(record.VacuumNote(o.ID), &vacuumed); {
+	switch vacuumed, err := p.catalog.VacuumStatus(o.ID); {
 	case err != nil:
 		return err
 	case o.Dropped == record.DropErased:
@@ -194,16 +193,11 @@ func (p *plan) add(steps ...*step) { p.steps = append(p.steps, steps...) }
 // addEach plans n objects at once. If any can't be planned none is, and the error names each of them.
 func (p *plan) addEach(ctx context.Context, n int, build func(ctx context.Context, i int) (*step, error)) error {
 	steps, refusals := make([]*step, n), make([]error, n)
-	advance := func(int64) {}
-	if n > 1 {
-		advance = progress.Start(ctx, "planning tables", int64(n))
-		// Each table's own stages would talk over one another.
-		ctx = progress.Watch(ctx, func(progress.Step) {})
-	}
+	ctx, advance := progress.StartParts(ctx, "planning tables", n)
 	if err := parallel.Each(ctx, n, 2*parallel.Width, func(ctx context.Context, i int) error {
 		defer advance(1)
 		steps[i], refusals[i] = build(ctx, i)
-		if refusals[i] != nil && problem.From(refusals[i]).Code >= 500 {
+		if refusals[i] != nil && !problem.IsRefusal(refusals[i]) {
 			return refusals[i]
 		}
 		return nil
@@ -305,10 +299,7 @@ func naming(table ident.Name, err error) error {
 	if !ok || strings.Contains(refusal.Message, table.String()) {
 		return err
 	}
-	named := problem.Kind{Code: refusal.Code, Type: refusal.Type}.Errorf("%s: %w", table, refusal)
-	named.Conflicts = refusal.Conflicts
-	named.HandOver = refusal.HandOver
-	return named.Hintf("%s", refusal.Hint)
+	return problem.About(table, refusal)
 }
 
 func (p *plan) result() *Result {

@@ -8,6 +8,7 @@ import (
 	"github.com/backfloe/backfloe/internal/base/ident"
 	"github.com/backfloe/backfloe/internal/base/problem"
 	"github.com/backfloe/backfloe/internal/base/progress"
+	"github.com/backfloe/backfloe/internal/base/when"
 	"github.com/backfloe/backfloe/internal/iceberg/finder"
 	"github.com/backfloe/backfloe/internal/iceberg/metadata"
 	"github.com/backfloe/backfloe/internal/iceberg/tablefiles"
@@ -168,10 +169,8 @@ func (b *putBack) awaitQuiet(ctx context.Context) (waited bool, _ error) {
 		}
 		advance(1)
 		// The store's clock may be ahead of ours.
-		select {
-		case <-time.After(min(quietAt.Sub(b.w.Now()), quietAfterDrop*b.quiet)):
-		case <-ctx.Done():
-			return waited, ctx.Err()
+		if err := when.Sleep(ctx, min(quietAt.Sub(b.w.Now()), quietAfterDrop*b.quiet)); err != nil {
+			return waited, err
 		}
 		if err := b.surveyAgain(ctx); err != nil || b.seen.LastDelete.Equal(lastDelete) {
 			return true, err

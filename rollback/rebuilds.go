@@ -141,14 +141,7 @@ func (p *plan) undoRebuild(ctx context.Context, v *record.Version) (bool, error)
 	if err := auth.Require(ctx, p.w, auth.Recover, replaced); err != nil {
 		return true, err
 	}
-	table, err := p.load(ctx, replaced)
-	if err != nil {
-		return true, err
-	}
-	s, err := p.restore(ctx, restoration{
-		table: table, target: table.Present(metadata.MainBranch), name: o.Name(), branch: metadata.MainBranch,
-		mode: Pointer,
-	})
+	s, err := p.restoreAsItIs(ctx, replaced, o.Name())
 	if err == nil {
 		p.add(s, drop)
 	}

@@ -55,6 +55,18 @@ func (p *plan) restore(ctx context.Context, r restoration) (s *step, err error) 
 	return s, err
 }
 
+// restoreAsItIs plans to give a table or view a name, with the rows that it has. A dropped one comes back.
+func (p *plan) restoreAsItIs(ctx context.Context, o *record.Object, name ident.Name) (*step, error) {
+	table, err := p.load(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	return p.restore(ctx, restoration{
+		table: table, target: table.Present(metadata.MainBranch), name: name, branch: metadata.MainBranch,
+		mode: Pointer,
+	})
+}
+
 func (p *plan) planRestore(ctx context.Context, r restoration) (*step, error) {
 	table := r.table
 	s := &restoreStep{step: newStep(table.Object, p.action), restoration: r, p: p, present: table.Present(r.branch)}

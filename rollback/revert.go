@@ -113,15 +113,8 @@ func (s *Service) Revert(ctx context.Context, request RevertRequest) (*Result, e
 }
 
 func (p *plan) revertOne(ctx context.Context, request RevertRequest, moment timeline.Moment) error {
-	o, err := timeline.Find(p.catalog, request.Table)
+	table, err := p.loadExpected(ctx, request.Table, request.Branch, request.Expectation)
 	if err != nil {
-		return err
-	}
-	table, err := p.load(ctx, o)
-	if err != nil {
-		return err
-	}
-	if err := request.Expectation.check(o, table.Present(request.Branch).Point.SnapshotID); err != nil {
 		return err
 	}
 	s, m, err := p.merge(ctx, table, request.Branch, func(m *merge) error {

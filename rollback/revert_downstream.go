@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -86,7 +85,7 @@ func (p *plan) revertReached(ctx context.Context, t *reached) (*step, error) {
 				s.Table, plural(t.kept, "other write", "other writes"))
 		}
 		return s, nil
-	case problem.From(err).Code >= http.StatusInternalServerError:
+	case !problem.IsRefusal(err):
 		return nil, err
 	case problem.From(err).Conflicts != nil:
 		t.rebuild = "later writes changed the rows that were built from the bad ones"

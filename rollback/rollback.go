@@ -65,20 +65,14 @@ func (s *Service) Rollback(ctx context.Context, request Request) (*Result, error
 }
 
 func (p *plan) rollBackOne(ctx context.Context, request Request, moment timeline.Moment) error {
-	o, err := timeline.Find(p.catalog, request.names()[0])
+	table, err := p.loadExpected(ctx, request.names()[0], request.Branch, request.Expectation)
 	if err != nil {
-		return err
-	}
-	table, err := p.load(ctx, o)
-	if err != nil {
-		return err
-	}
-	if err := request.Expectation.check(o, table.Present(request.Branch).Point.SnapshotID); err != nil {
 		return err
 	}
 	if request.narrows() {
 		return p.rollBackPart(ctx, request, moment, table)
 	}
+	o := table.Object
 	owner, target, err := p.resolveName(ctx, table, moment, request.Branch)
 	switch {
 	case err != nil || owner == table:

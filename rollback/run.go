@@ -2,7 +2,6 @@ package rollback
 
 import (
 	"context"
-	"net/http"
 	"slices"
 
 	"github.com/backfloe/backfloe/internal/auth"
@@ -37,14 +36,13 @@ func (p *plan) rollBackRun(ctx context.Context, request Request, moment timeline
 func (p *plan) objectsOfRun(scope Scope) ([]*record.Object, error) {
 	objects := p.catalog.WrittenBy(p.selector.RunID)
 	if !scope.empty() {
-		named, err := scope.live(p.catalog)
+		named, err := scope.liveTables(p.catalog)
 		if err != nil {
 			return nil, err
 		}
 		covers := scope.matcher()
 		dropped := slices.DeleteFunc(objects, func(o *record.Object) bool { return o.Live() || !covers(&o.Record) })
-		objects = slices.Concat(dropped,
-			slices.DeleteFunc(named, func(o *record.Object) bool { return o.Kind == record.KindNamespace }))
+		objects = slices.Concat(dropped, named)
 	}
 	return objects, warehouse.CheckCommitSize(len(objects))
 }
@@ -128,7 +126,7 @@ func (p *plan) revertAroundOthers(ctx context.Context, o *record.Object, span ti
 		_, err := r.chooseRun(ctx)
 		return err
 	})
-	if err != nil && problem.From(err).Code < http.StatusInternalServerError {
+	if problem.IsRefusal(err) {
 		return nil, checkOnlyRun(o, span)
 	} else if err != nil {
 		return nil, err

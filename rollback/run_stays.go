@@ -2,7 +2,6 @@ package rollback
 
 import (
 	"context"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -15,7 +14,7 @@ import (
 func (p *plan) reportStays(ctx context.Context, s *step, span timeline.RunChanges) error {
 	err := p.findStays(ctx, s, span)
 	switch {
-	case err != nil && problem.From(err).Code >= http.StatusInternalServerError:
+	case err != nil && !problem.IsRefusal(err):
 		return err
 	case err != nil:
 		// A hole in history must not stop the recovery.

@@ -1,6 +1,7 @@
 package rollback
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -87,6 +88,36 @@ func (s Scope) live(catalog *warehouse.State) ([]*record.Object, error) {
 		}
 	}
 	return objects, nil
+}
+
+// liveTables is live without the namespaces.
+func (s Scope) liveTables(catalog *warehouse.State) ([]*record.Object, error) {
+	objects, err := s.live(catalog)
+	return slices.DeleteFunc(objects, func(o *record.Object) bool { return o.Kind == record.KindNamespace }), err
+}
+
+// findExpected returns the table or view with a name, if it is where the caller last saw it.
+func (p *plan) findExpected(name ident.Name, expected Expectation) (*record.Object, error) {
+	o, err := timeline.Find(p.catalog, name)
+	if err != nil {
+		return nil, err
+	}
+	return o, expected.check(o, (*timeline.ID)(o.Head.SnapshotID))
+}
+
+// loadExpected loads the table or view with a name, if its branch is where the caller last saw it.
+func (p *plan) loadExpected(
+	ctx context.Context, name ident.Name, branch string, expected Expectation,
+) (*timeline.Table, error) {
+	o, err := timeline.Find(p.catalog, name)
+	if err != nil {
+		return nil, err
+	}
+	table, err := p.load(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	return table, expected.check(o, table.Present(branch).Point.SnapshotID)
 }
 
 func (e Expectation) given() bool { return e.ExpectSnapshotID != nil || e.ExpectVersion != nil }

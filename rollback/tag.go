@@ -2,7 +2,6 @@ package rollback
 
 import (
 	"context"
-	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -45,12 +44,10 @@ func (s *Service) Tag(ctx context.Context, request TagRequest) (*Result, error) 
 	}
 	change := action.NewChange(record.OpTag, request)
 	return s.run(ctx, record.OpTag, change, func(ctx context.Context, p *plan) error {
-		objects, err := request.live(p.catalog)
+		objects, err := request.liveTables(p.catalog)
 		if err != nil {
 			return err
 		}
-		objects = slices.DeleteFunc(objects,
-			func(o *record.Object) bool { return o.Kind == record.KindNamespace })
 		if len(objects) == 0 {
 			p.warnf("%s holds no table or view to tag.", request.Namespace)
 		}

@@ -12,7 +12,6 @@ import (
 	"github.com/backfloe/backfloe/internal/base/ident"
 	"github.com/backfloe/backfloe/internal/base/problem"
 	"github.com/backfloe/backfloe/internal/base/when"
-	"github.com/backfloe/backfloe/internal/iceberg/metadata"
 	"github.com/backfloe/backfloe/internal/timeline"
 	"github.com/backfloe/backfloe/internal/warehouse"
 	"github.com/backfloe/backfloe/internal/warehouse/record"
@@ -140,8 +139,7 @@ func (p *plan) droppedWith(namespace *record.Object) (with []*record.Object) {
 	lastMs := namespace.MovedMs
 	earlier := 0
 	for _, o := range p.catalog.Dropped(func(o *record.Object) bool {
-		return o != namespace && o.MovedMs <= namespace.MovedMs && o.Dropped != record.DropRelease &&
-			o.Dropped != record.DropErased && covers(&o.Record)
+		return o != namespace && o.MovedMs <= namespace.MovedMs && o.OwnsFiles() && covers(&o.Record)
 	}) {
 		key := o.Name().String()
 		if o.Kind == record.KindNamespace {
@@ -173,14 +171,7 @@ func (p *plan) undrop(ctx context.Context, o *record.Object, name ident.Name) (*
 	if err := name.CheckTable(); err != nil {
 		return nil, err
 	}
-	table, err := p.load(ctx, o)
-	if err != nil {
-		return nil, err
-	}
-	return p.restore(ctx, restoration{
-		table: table, target: table.Present(metadata.MainBranch), name: name, branch: metadata.MainBranch,
-		mode: Pointer,
-	})
+	return p.restoreAsItIs(ctx, o, name)
 }
 
 // checkUndrop covers what the check of a dropped table's files can't see.

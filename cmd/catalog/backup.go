@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+
 	"github.com/spf13/pflag"
 
 	"github.com/backfloe/backfloe/internal/action"
@@ -48,12 +50,16 @@ func onlyBacksUp(act action.Action, request action.Request) bool {
 	return act.Name == backups.Name && !request.Has("forget")
 }
 
-func (c *command) verifyBackup(location string, cut int64) error {
-	store, root, err := app.LocateBackup(c.Context(), c.config, location)
+func (c *command) openBackup(ctx context.Context, location string) (*backup.Backup, error) {
+	store, root, err := app.LocateBackup(ctx, c.config, location)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	opened, err := backup.Open(c.Context(), store, root)
+	return backup.Open(ctx, store, root)
+}
+
+func (c *command) verifyBackup(location string, cut int64) error {
+	opened, err := c.openBackup(c.Context(), location)
 	if err != nil {
 		return err
 	}
@@ -63,9 +69,8 @@ func (c *command) verifyBackup(location string, cut int64) error {
 	if err != nil {
 		return err
 	}
-	if err := printResult(c, report, display.BackupVerification); err != nil || report.OK {
+	if err := printResult(c, report, display.BackupVerification); err != nil {
 		return err
 	}
-	return reportedError{problem.Conflict.Errorf("the backup is damaged (problems found: %d)",
-		len(report.Problems)+report.Unlisted)}
+	return failedCheck("backup", len(report.Problems)+report.Unlisted)
 }

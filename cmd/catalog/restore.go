@@ -12,7 +12,6 @@ import (
 	"github.com/backfloe/backfloe/internal/base/when"
 	"github.com/backfloe/backfloe/internal/cli/display"
 	"github.com/backfloe/backfloe/internal/objstore"
-	"github.com/backfloe/backfloe/internal/warehouse/backup"
 )
 
 // restoreCommand has the flags of `catalog restore`.
@@ -73,17 +72,13 @@ func (c *restoreCommand) run(ctx context.Context) (_ *restore.Result, err error)
 			return nil, err
 		}
 	}
-	store, root, err := app.LocateBackup(ctx, c.config, c.from)
-	if err != nil {
-		return nil, err
-	}
-	if c.request.From, err = backup.Open(ctx, store, root); err != nil {
+	if c.request.From, err = c.openBackup(ctx, c.from); err != nil {
 		return nil, err
 	}
 	if c.request.To, _, err = app.Locate(ctx, c.config); err != nil {
 		return nil, err
 	}
 	inS3 := func(root string) bool { return strings.HasPrefix(root, objstore.SchemeS3) }
-	c.request.SameStore = inS3(root) == inS3(c.request.To.Root) && c.config.BackupEndpoint == ""
+	c.request.SameStore = inS3(c.request.From.Root) == inS3(c.request.To.Root) && c.config.BackupEndpoint == ""
 	return restore.Run(ctx, c.request)
 }

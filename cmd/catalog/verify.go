@@ -74,16 +74,16 @@ The exit code is 4 if it finds damage.`,
 		if err := printResult(c, report, display.Verification); err != nil {
 			return err
 		}
-		return failedCheck(len(report.Problems) + report.Unlisted)
+		return failedCheck("warehouse", len(report.Problems)+report.Unlisted)
 	}
 	return c.Command
 }
 
-func failedCheck(problems int) error {
+func failedCheck(what string, problems int) error {
 	if problems == 0 {
 		return nil
 	}
-	return reportedError{problem.Conflict.Errorf("the warehouse is damaged (problems found: %d)", problems)}
+	return reportedError{problem.Conflict.Errorf("the %s is damaged (problems found: %d)", what, problems)}
 }
 
 func newRepair() *cobra.Command {
@@ -118,7 +118,7 @@ Stop the servers before a repair of the log, and start them again afterwards.`,
 		if err := printResult(c, repair, display.Repair); err != nil || repair.Status == rollback.Planned {
 			return err
 		}
-		return failedCheck(len(repair.Problems))
+		return failedCheck("warehouse", len(repair.Problems))
 	}
 	return c.Command
 }

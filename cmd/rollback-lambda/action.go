@@ -70,7 +70,7 @@ func (f *function) run(ctx context.Context, d delivery) ([]byte, error) {
 	result, err := f.call(ctx, d)
 	if err != nil {
 		f.logger.ErrorContext(ctx, "action failed",
-			"key", d.key, "type", problem.From(err).Type, "error", withHint(err))
+			"key", d.key, "type", problem.From(err).Type, "error", problem.From(err).WithHint())
 		return nil, err
 	}
 	if field := gjson.ParseBytes(result).Get; field("status").Exists() {

@@ -18,18 +18,18 @@ const (
 
 // withConflicts is the message that the caller gets for an error.
 func withConflicts(err error) string {
-	if work := problem.From(err).HandOver; work != nil {
+	failure := problem.From(err)
+	if work := failure.HandOver; work != nil {
 		encoded, _ := json.Marshal(work) // It is only text.
-		return withHint(err) + handOverMark + string(encoded)
+		return failure.WithHint() + handOverMark + string(encoded)
 	}
-	given := problem.From(err).Conflicts
-	if given == nil {
-		return withHint(err)
+	if failure.Conflicts == nil {
+		return failure.WithHint()
 	}
-	for conflicts := *given; ; conflicts.Sample = conflicts.Sample[:len(conflicts.Sample)-1] {
+	for conflicts := *failure.Conflicts; ; conflicts.Sample = conflicts.Sample[:len(conflicts.Sample)-1] {
 		encoded, _ := json.Marshal(conflicts) // Its rows are in their JSON forms.
 		if len(encoded) <= maxConflictsBytes || len(conflicts.Sample) == 0 {
-			return withHint(err) + conflictsMark + string(encoded)
+			return failure.WithHint() + conflictsMark + string(encoded)
 		}
 	}
 }

@@ -91,11 +91,3 @@ func (f *function) dispatch(ctx context.Context, event []byte) ([]byte, error) {
 	// Lambda retries an asynchronous event under the same request id.
 	return f.run(ctx, delivery{body: event, key: "lambda-" + requestID, maxResultBytes: maxResponseBytes}.unwrapped())
 }
-
-func withHint(err error) string {
-	failure := problem.From(err)
-	if failure.Hint == "" {
-		return failure.Message
-	}
-	return strings.TrimSuffix(failure.Message, ".") + ". " + failure.Hint
-}

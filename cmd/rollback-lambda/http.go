@@ -60,7 +60,7 @@ func (f *function) handlerFor(ctx context.Context, user string, request *http.Re
 	catalog, err := f.connect(ctx)
 	switch {
 	case err != nil:
-		f.logger.ErrorContext(ctx, "cannot open the catalog", "error", withHint(err))
+		f.logger.ErrorContext(ctx, "cannot open the catalog", "error", problem.From(err).WithHint())
 		return nil, problem.ServiceUnavailable.Errorf("the function can't open its catalog").
 			Hintf("Nothing was changed. The function's log says why.")
 	case catalog.handler == nil:

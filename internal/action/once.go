@@ -62,5 +62,5 @@ func outcomeUnknown(err error) bool {
 
 // mayPass reports whether a failure is neither a refusal nor a bug, so that a repeat could succeed.
 func mayPass(err error) bool {
-	return problem.From(err).Code >= http.StatusInternalServerError && !errors.Is(err, problem.Internal)
+	return !problem.IsRefusal(err) && !errors.Is(err, problem.Internal)
 }

@@ -1,10 +1,12 @@
 package action
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 
 	"github.com/backfloe/backfloe/internal/base/jsonbody"
+	"github.com/backfloe/backfloe/internal/base/problem"
 )
 
 // The request fields that every action which changes something has.
@@ -49,4 +51,13 @@ func (r Request) DryRun() bool { return string(r[FieldDryRun]) == "true" }
 func (r Request) JSON() []byte {
 	data, _ := json.Marshal(r) // Every field came from valid JSON.
 	return data
+}
+
+// Limit returns how many items a request may list: usual if it gives no limit, and never more than most.
+func Limit(asked, usual, most int) (int, error) {
+	if asked < 0 {
+		return 0, problem.BadRequest.Errorf("the limit %d is negative", asked).
+			Hintf("Give a number from 1 to %d.", most)
+	}
+	return min(cmp.Or(asked, usual), most), nil
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/backfloe/backfloe/internal/base/caller"
 	"github.com/backfloe/backfloe/internal/base/parallel"
+	"github.com/backfloe/backfloe/internal/base/when"
 	"github.com/backfloe/backfloe/internal/warehouse"
 )
 
@@ -17,12 +18,7 @@ func Repeat(
 	ctx context.Context, w *warehouse.Warehouse, what string, pause time.Duration, work func(context.Context) error,
 ) {
 	ctx = caller.With(ctx, caller.Caller{User: "backfloe"})
-	for wait := pause; ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(wait):
-		}
+	for wait := pause; when.Sleep(ctx, wait) == nil; {
 		if err := parallel.Try(func() error { return work(ctx) }); err != nil && ctx.Err() == nil {
 			w.Logger().Warn(what+" failed", "error", err)
 			wait = max(pause, min(2*wait, longestBackOff))

@@ -99,7 +99,7 @@ func open(ctx context.Context, cfg Config, where warehouse.Config, s3Store *s3.S
 	services.Retention = retention.New(opened, *cfg.FailSafe, services.Vacuum.Upkeep)
 	services.Retention.Doctor = services.Doctor
 	services.Backups = backups.New(opened, backupTarget)
-	services.Erase.Backups = backupsToErase(services.Backups)
+	services.Erase.Backups = services.Backups.Known
 	counts.WatchBackups(services.Backups.Lag)
 	services.Guards.MaxReadBytes = cfg.MaxGuardBytes
 	opened.SetCommitHook(run.CommitHook(services.Guards))

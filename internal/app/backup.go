@@ -9,7 +9,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 
 	"github.com/backfloe/backfloe/internal/actions/backups"
-	"github.com/backfloe/backfloe/internal/actions/erase"
 	"github.com/backfloe/backfloe/internal/base/problem"
 	"github.com/backfloe/backfloe/internal/objstore"
 	"github.com/backfloe/backfloe/internal/objstore/local"
@@ -58,14 +57,4 @@ func (c Config) backupTarget(ctx context.Context, where warehouse.Config) (targe
 		return target, err
 	}
 	return target, target.Check(append([]string{where.Root}, where.AllowedRoots...)...)
-}
-
-func backupsToErase(service *backups.Service) func(context.Context) ([]erase.Backup, error) {
-	return func(ctx context.Context) (all []erase.Backup, _ error) {
-		known, err := service.Known(ctx)
-		for _, backup := range known {
-			all = append(all, erase.Backup(backup))
-		}
-		return all, err
-	}
 }

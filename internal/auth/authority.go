@@ -99,13 +99,10 @@ func (a *Authority) withAuthorizer(ctx context.Context, who *identity, rule Rule
 	return warehouse.WithAuthorizer(caller.Named(ctx, who.name), &authorizer{w: a.w, who: who, rule: rule})
 }
 
-// SignIn returns a token for a principal's secret. It works for TokenLifetime.
+// SignIn returns a token for a principal's secret. It works for Options.TokenLifetime.
 func (a *Authority) SignIn(ctx context.Context, name, secret string) (token string, err error) {
 	return a.issue(ctx, claimant(name, secret), errBadSecret)
 }
-
-// TokenLifetime is how long a principal's token works.
-func (a *Authority) TokenLifetime() time.Duration { return a.lifetime }
 
 // identify goes by this replica's memory, and reads the log only before it refuses. Whether the
 // secret is still valid is checked again by Admit, on the state that the request itself reads.

@@ -151,29 +151,13 @@ func (c cut) members(ctx context.Context, kind record.Kind, candidates []*record
 		}
 	}
 	err := parallel.Each(ctx, len(members), parallel.Width, func(ctx context.Context, i int) (err error) {
-		members[i].then, err = c.recordOf(ctx, members[i].now)
+		members[i].then, err = timeline.RecordAsOf(ctx, c.w, members[i].now, c.timeMs)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
 	return slices.DeleteFunc(members, func(m member) bool { return m.then == nil || !m.then.Live() }), nil
-}
-
-// recordOf returns nil for an object that came after the cut.
-func (c cut) recordOf(ctx context.Context, o *record.Object) (*record.Record, error) {
-	n, err := c.w.VersionAsOf(ctx, o, c.timeMs)
-	switch {
-	case err != nil || n < 0:
-		return nil, err
-	case n == o.Version:
-		return &o.Record, nil
-	}
-	version, err := c.w.Version(ctx, o, n)
-	if err != nil {
-		return nil, err
-	}
-	return &version.Record, nil
 }
 
 // Children returns the names of the tables or namespaces that were directly in the namespace, in order.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"strings"
 
 	"github.com/backfloe/backfloe/internal/auth"
@@ -90,7 +89,7 @@ func (s *Service) atTime(
 		if table, err := s.betweenRenames(ctx, cut, o, suffix); table != nil || err != nil {
 			return table, err
 		}
-		if then, err := cut.recordOf(ctx, o); then != nil || err != nil {
+		if then, err := timeline.RecordAsOf(ctx, s.w, o, cut.timeMs); then != nil || err != nil {
 			return nil, err
 		}
 		if _, err := resolve(ctx, o); err != nil {
@@ -167,17 +166,8 @@ func (at tableAt) timeMs() int64 {
 
 // properties leave an engine's cleanup nothing to delete, and its writes nowhere to go but the scratch folder.
 func (at tableAt) properties() map[string]string {
-	properties := map[string]string{}
-	if at.state.Version != nil {
-		maps.Copy(properties, at.state.Definition.Properties)
-	} else {
-		maps.Copy(properties, at.table.Current.Properties())
-	}
-	for _, key := range record.PathProperties {
-		delete(properties, key)
-	}
+	properties := at.table.PropertiesToFork(at.state)
 	delete(properties, "write.location-provider.impl")
-	maps.DeleteFunc(properties, func(key, _ string) bool { return strings.HasPrefix(key, record.OwnPropertyPrefix) })
 	properties[warehouse.GCProperty] = "false"
 	return properties
 }

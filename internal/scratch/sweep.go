@@ -7,6 +7,7 @@ import (
 
 	"github.com/backfloe/backfloe/internal/auth"
 	"github.com/backfloe/backfloe/internal/base/parallel"
+	"github.com/backfloe/backfloe/internal/base/when"
 	"github.com/backfloe/backfloe/internal/objstore/local"
 )
 
@@ -26,13 +27,8 @@ type sweeper struct {
 
 // Maintain sweeps now and then until ctx ends, so that files go even if no more are written.
 func (s *Space) Maintain(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(time.Minute):
-			s.StartSweep()
-		}
+	for when.Sleep(ctx, time.Minute) == nil {
+		s.StartSweep()
 	}
 }
 

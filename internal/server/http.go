@@ -34,7 +34,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	accepted := strings.ToLower(strings.Join(r.Header.Values("Accept"), ","))
 	reply := &reply{w: w, streams: strings.Contains(accepted, action.StreamType)}
 	result, err := h.answer(reply, r)
-	if err != nil && problem.From(err).Code >= http.StatusInternalServerError {
+	if err != nil && !problem.IsRefusal(err) {
 		h.logger.ErrorContext(r.Context(), "action failed", "path", r.URL.Path, "error", err)
 	}
 	reply.finish(result, err)

@@ -8,6 +8,7 @@ import (
 	"github.com/backfloe/backfloe/internal/auth"
 	"github.com/backfloe/backfloe/internal/base/problem"
 	"github.com/backfloe/backfloe/internal/iceberg/metadata"
+	"github.com/backfloe/backfloe/internal/warehouse"
 	"github.com/backfloe/backfloe/internal/warehouse/record"
 )
 
@@ -165,4 +166,20 @@ func (t *Table) wholeCommit(ctx context.Context, state *State, branch string) (*
 	whole.Warnings = append(whole.Warnings,
 		t.partWarning(state.Snapshot.ID, version, "Its time selects the state after the whole commit."))
 	return whole, nil
+}
+
+// RecordAsOf returns an object's record at a time, or nil if it came later.
+func RecordAsOf(ctx context.Context, w *warehouse.Warehouse, o *record.Object, timeMs int64) (*record.Record, error) {
+	n, err := w.VersionAsOf(ctx, o, timeMs)
+	switch {
+	case err != nil || n < 0:
+		return nil, err
+	case n == o.Version:
+		return &o.Record, nil
+	}
+	version, err := w.Version(ctx, o, n)
+	if err != nil {
+		return nil, err
+	}
+	return &version.Record, nil
 }

@@ -150,8 +150,7 @@ type windowStart struct {
 
 func (t *Table) windowStartMs() (int64, error) {
 	catalog := t.w.Cached()
-	var vacuumed record.VacuumStatus
-	err := catalog.Note(record.VacuumNote(t.ID), &vacuumed)
+	vacuumed, err := catalog.VacuumStatus(t.ID)
 	return max(t.w.Now().Add(-catalog.Policy(t.Object).Window).UnixMilli(), vacuumed.GivenUpMs), err
 }
 

@@ -186,9 +186,8 @@ func (l *lostFiles) Forbids(ctx context.Context, file finder.File, deleted time.
 }
 
 // vacuumed goes by the newest state that this replica has, since a vacuum may run while files are put back.
-func (l *lostFiles) vacuumed() (status record.VacuumStatus, err error) {
-	err = l.t.w.Cached().Note(record.VacuumNote(l.t.ID), &status)
-	return status, err
+func (l *lostFiles) vacuumed() (record.VacuumStatus, error) {
+	return l.t.w.Cached().VacuumStatus(l.t.ID)
 }
 
 // forbidsSnapshot says why a snapshot's files may not come back, or returns nil.

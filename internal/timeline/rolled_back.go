@@ -84,16 +84,6 @@ func (m RollbackTracker) seeksSnapshot(id string) bool {
 	return slices.ContainsFunc(m[id], func(r record.Recovery) bool { return r.Reverts == nil && r.ToVersion == nil })
 }
 
-// RolledBack reports whether a later recovery has taken out version n of the table.
-func (t *Table) RolledBack(ctx context.Context, n int64) (bool, error) {
-	recoveries := RollbackTracker{}
-	if err := recoveries.Pass(ctx, t.w, t.Object, t.Version, n+1); err != nil {
-		return false, err
-	}
-	version, err := t.w.Version(ctx, t.Object, n)
-	return err == nil && recoveries.RolledBack(version), err
-}
-
 // LastWholeIn returns the newest version whose change to a branch is wholly in a state, or nil if the state has no
 // version. That can be older than the state's own version: the state may be one of several snapshots in a commit,
 // or lie on a branch that left main earlier.

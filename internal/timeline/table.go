@@ -4,6 +4,7 @@ package timeline
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -173,6 +174,21 @@ func (t *Table) Files(s *State) (tablefiles.State, error) {
 	return tablefiles.State{
 		Table: cmp.Or(s.OldMetadata, t.Current.Table), Snapshot: s.Snapshot, Schema: schema, Finder: t.stateFinder(),
 	}, err
+}
+
+// PropertiesToFork returns a state's properties for another table that starts from it, without Backfloe's own.
+func (t *Table) PropertiesToFork(s *State) map[string]string {
+	properties := map[string]string{}
+	if s.Version != nil {
+		maps.Copy(properties, s.Definition.Properties)
+	} else {
+		maps.Copy(properties, t.Current.Properties())
+	}
+	// A table that wrote where this one does would lose its files to this one's orphan removal.
+	maps.DeleteFunc(properties, func(key, _ string) bool {
+		return slices.Contains(record.PathProperties, key) || strings.HasPrefix(key, record.OwnPropertyPrefix)
+	})
+	return properties
 }
 
 // RefNames lists a table's branches or tags, for a hint.

@@ -141,9 +141,12 @@ func (w *Warehouse) deletionFiles(ctx context.Context, stored record.FileList) (
 
 // IsLoss tells a file that is certainly gone, corrupt or out of bounds from a store that did not answer.
 func IsLoss(err error) bool {
-	if _, missing := errors.AsType[*tablefiles.MissingError](err); missing {
-		return true
-	}
-	known, ok := errors.AsType[*problem.Error](err)
-	return ok && known.Code < 500
+	_, missing := errors.AsType[*tablefiles.MissingError](err)
+	return missing || problem.IsRefusal(err)
+}
+
+// VacuumStatus is what vacuum has noted of an object.
+func (s *State) VacuumStatus(id string) (status record.VacuumStatus, err error) {
+	err = s.Note(record.VacuumNote(id), &status)
+	return status, err
 }

@@ -238,7 +238,7 @@ func (tx *Tx) checkWholeSinceDrop(ctx context.Context, o *record.Object) error {
 	if err := tx.Note(record.VacuumNote(o.ID), &status); err != nil {
 		return err
 	}
-	if o.Dropped == record.DropErased || o.Dropped == record.DropRelease || status.InFailSafe(o) || len(o.Sources) > 0 {
+	if !o.OwnsFiles() || status.InFailSafe(o) || len(o.Sources) > 0 {
 		return errors.New("its files may no longer be kept")
 	}
 	// An engine's purge has deleted this file by the time that its DROP returns.

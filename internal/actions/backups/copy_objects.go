@@ -10,8 +10,6 @@ import (
 	"strings"
 	"sync"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/backfloe/backfloe/internal/base/parallel"
 	"github.com/backfloe/backfloe/internal/base/problem"
 	"github.com/backfloe/backfloe/internal/base/progress"
@@ -36,23 +34,14 @@ const (
 // errTableChanged means that a table got a newer commit during the run, and lost files that were not copied yet.
 var errTableChanged = errors.New("a table's files were deleted before they could be copied")
 
-// memoryPool bounds the memory of the documents or manifests that are in work.
-type memoryPool struct{ free *semaphore.Weighted }
+// These bound the memory of the documents and of the manifests that are in work.
+var documentMemory, manifestMemory = parallel.NewPool(48<<20, 48), parallel.NewPool(48<<20, 48)
 
-const poolBytes = 48 << 20
-
-var documentMemory, manifestMemory = memoryPool{semaphore.NewWeighted(poolBytes)},
-	memoryPool{semaphore.NewWeighted(poolBytes)}
-
-// with runs work on a file of about that size. One that is larger than the pool is worked on alone.
-func (p memoryPool) with(ctx context.Context, size int64, work func() error) error {
-	const least, decodedPerByte = 1 << 20, 4
-	share := max(least, decodedPerByte*min(size, poolBytes/decodedPerByte))
-	if err := p.free.Acquire(ctx, share); err != nil {
-		return err
-	}
-	defer p.free.Release(share)
-	return work()
+// eachObject works on objects in parallel, within the memory for their documents.
+func eachObject(ctx context.Context, objects []*record.Object, work func(context.Context, *record.Object) error) error {
+	return parallel.Each(ctx, len(objects), objectsAtOnce, func(ctx context.Context, i int) error {
+		return documentMemory.With(ctx, objects[i].File.Bytes, func() error { return work(ctx, objects[i]) })
+	})
 }
 
 // objectCopy is how the copying of one version of a table or view went.
@@ -91,7 +80,7 @@ func (r *run) copyObjects(ctx context.Context) (lost []backup.Lost, _ error) {
 		copies[i] = r.copied[o.ID]
 		if copies[i] == nil || copies[i].object.Version != o.Version {
 			copies[i] = &objectCopy{object: o}
-			err := documentMemory.with(ctx, o.File.Bytes, func() error { return r.copyObject(ctx, copies[i]) })
+			err := documentMemory.With(ctx, o.File.Bytes, func() error { return r.copyObject(ctx, copies[i]) })
 			if err != nil {
 				return err
 			}

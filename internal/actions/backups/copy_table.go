@@ -175,7 +175,7 @@ func (t *tableCopy) learnRewritten(ctx context.Context, inherited, listed []iceb
 		if !isNew {
 			continue
 		}
-		err := manifestMemory.with(ctx, m.Length(), func() error {
+		err := manifestMemory.With(ctx, m.Length(), func() error {
 			opened, err := manifest.Open(ctx, t.backup.Copies(), m)
 			if err != nil {
 				return err
@@ -208,7 +208,7 @@ func (t *tableCopy) copyManifestOnce(ctx context.Context, s *metadata.Snapshot, 
 	work := t.manifests[m.FilePath()]
 	if work == nil {
 		work = sync.OnceValue(func() error {
-			return manifestMemory.with(ctx, m.Length(), func() error { return t.copyManifest(ctx, s, m) })
+			return manifestMemory.With(ctx, m.Length(), func() error { return t.copyManifest(ctx, s, m) })
 		})
 		t.manifests[m.FilePath()] = work
 	}

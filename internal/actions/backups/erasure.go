@@ -8,8 +8,8 @@ import (
 	"iter"
 	"slices"
 	"strings"
-	"time"
 
+	"github.com/backfloe/backfloe/internal/actions/erase"
 	"github.com/backfloe/backfloe/internal/auth"
 	"github.com/backfloe/backfloe/internal/iceberg/erased"
 	"github.com/backfloe/backfloe/internal/objstore"
@@ -18,19 +18,8 @@ import (
 	"github.com/backfloe/backfloe/internal/warehouse/record"
 )
 
-// Known is a backup as an erasure needs to know it.
-type Known struct {
-	Location string
-	// Keep is how long it holds a file that the warehouse has let go, if it is run regularly.
-	Keep time.Duration
-	// Files holds its copies under their locations in the warehouse. It is nil if this process has no way to them.
-	Files objstore.Store
-	// CatchUp makes a cut. It is nil where Files is.
-	CatchUp func(context.Context) error
-}
-
 // Known returns this process's own backup, and every other that has left word in the warehouse.
-func (s *Service) Known(ctx context.Context) (known []Known, _ error) {
+func (s *Service) Known(ctx context.Context) (known []erase.Backup, _ error) {
 	noted, err := s.noted(auth.Trusted(ctx))
 	if err != nil {
 		return nil, err
@@ -40,13 +29,13 @@ func (s *Service) Known(ctx context.Context) (known []Known, _ error) {
 		if status.Location == s.target.Root {
 			keepMs = cmp.Or(keepMs, status.KeepMs)
 		} else {
-			known = append(known, Known{Location: status.Location, Keep: longestStay(status.KeepMs)})
+			known = append(known, erase.Backup{Location: status.Location, Keep: longestStay(status.KeepMs)})
 		}
 	}
 	if s.target.Root == "" {
 		return known, nil
 	}
-	own := Known{Location: s.target.Root, Keep: longestStay(keepMs)}
+	own := erase.Backup{Location: s.target.Root, Keep: longestStay(keepMs)}
 	switch b, err := s.open(ctx); {
 	case err != nil:
 		// A backup that is down must not hold up the erasure of the rows from the tables.

@@ -34,7 +34,7 @@ func TestAnErasureReachesTheBackup(t *testing.T) {
 			eraser.Backups = func(ctx context.Context) ([]erase.Backup, error) {
 				known, err := s.backups.Known(ctx)
 				require.Len(t, known, 1)
-				return []erase.Backup{erase.Backup(known[0])}, err
+				return known, err
 			}
 		}
 		_, err := eraser.Erase(s.Ctx, erase.Request{Scope: action.Scope{Table: orders}, Where: "id = 1", Now: true})

@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/backfloe/backfloe/internal/base/parallel"
 	"github.com/backfloe/backfloe/internal/base/progress"
 	"github.com/backfloe/backfloe/internal/iceberg/metadata"
 	"github.com/backfloe/backfloe/internal/iceberg/tablefiles"
@@ -95,12 +94,8 @@ func (n *needs) find(ctx context.Context, cuts []*backup.Cut) (err error) {
 		changed := changedSince(w.Cached(), before)
 		before = cut
 		defer advance(1)
-		return parallel.Each(ctx, len(changed), objectsAtOnce, func(ctx context.Context, i int) error {
-			return documentMemory.with(
-				ctx,
-				changed[i].File.Bytes,
-				func() error { return n.addObject(ctx, added, changed[i]) },
-			)
+		return eachObject(ctx, changed, func(ctx context.Context, o *record.Object) error {
+			return n.addObject(ctx, added, o)
 		})
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/backfloe/backfloe/internal/base/progress"
+	"github.com/backfloe/backfloe/internal/base/when"
 	"github.com/backfloe/backfloe/internal/objstore/filelist"
 	"github.com/backfloe/backfloe/internal/objstore/local"
 	"github.com/backfloe/backfloe/internal/warehouse/backup"
@@ -43,12 +44,7 @@ func (r *run) awaitPruning(ctx context.Context) error {
 		return nil
 	}
 	progress.Start(ctx, "waiting for another run's deletes to end", 0)(1)
-	select {
-	case <-time.After(min(wait, timeToDelete(maxFilesPerPrune))):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return when.Sleep(ctx, min(wait, timeToDelete(maxFilesPerPrune)))
 }
 
 // prune deletes the cuts that are past the window, and the copies that no other cut needs.

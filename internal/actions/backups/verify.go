@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/backfloe/backfloe/internal/actions/verify"
-	"github.com/backfloe/backfloe/internal/base/parallel"
 	"github.com/backfloe/backfloe/internal/base/problem"
 	"github.com/backfloe/backfloe/internal/base/progress"
 	"github.com/backfloe/backfloe/internal/iceberg/metadata"
@@ -123,13 +122,9 @@ func (v *verifier) checkFiles(ctx context.Context, b *backup.Backup, cut, newest
 	whole := span{w: w, catalog: w.Cached(), after: &backup.Cut{}, until: time.UnixMilli(cut.TimeMs)}
 	objects := changedSince(w.Cached(), whole.after)
 	advance := progress.Start(ctx, "checking files", int64(len(objects)))
-	return parallel.Each(ctx, len(objects), objectsAtOnce, func(ctx context.Context, i int) error {
+	return eachObject(ctx, objects, func(ctx context.Context, o *record.Object) error {
 		defer advance(1)
-		return documentMemory.with(
-			ctx,
-			objects[i].File.Bytes,
-			func() error { return v.checkObject(ctx, whole, objects[i]) },
-		)
+		return v.checkObject(ctx, whole, o)
 	})
 }
 

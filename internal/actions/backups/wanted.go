@@ -16,15 +16,11 @@ import (
 // changedSince returns the tables and views that have changed since a cut, and whose files are still the catalog's.
 func changedSince(catalog *warehouse.State, cut *backup.Cut) (changed []*record.Object) {
 	for o := range catalog.Objects() {
-		if ownsFiles(&o.Record) && o.Kind != record.KindNamespace && o.Updated.Position > cut.Position {
+		if o.OwnsFiles() && o.Kind != record.KindNamespace && o.Updated.Position > cut.Position {
 			changed = append(changed, o)
 		}
 	}
 	return changed
-}
-
-func ownsFiles(r *record.Record) bool {
-	return r.Dropped != record.DropRelease && r.Dropped != record.DropErased
 }
 
 // span is the time that one cut adds to a backup.
@@ -48,7 +44,7 @@ func (s span) startFor(ctx context.Context, o *record.Object) (ms int64, _ error
 		return s.after.EntryMs, err
 	}
 	then, err := s.w.Version(ctx, o, n)
-	if err != nil || !ownsFiles(&then.Record) {
+	if err != nil || !then.OwnsFiles() {
 		return windowStartMs, err
 	}
 	return s.after.EntryMs, nil

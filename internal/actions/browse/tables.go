@@ -2,7 +2,6 @@
 package browse
 
 import (
-	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -65,11 +64,10 @@ type Entry struct {
 
 // tables reads no table's files, and sorts no more than one page.
 func tables(ctx context.Context, w *warehouse.Warehouse, request TablesRequest) (*Tables, error) {
-	if request.Limit < 0 {
-		return nil, problem.BadRequest.Errorf("the limit %d is negative", request.Limit).
-			Hintf("Give a number from 1 to %d.", maxLimit)
+	limit, err := action.Limit(request.Limit, defaultLimit, maxLimit)
+	if err != nil {
+		return nil, err
 	}
-	limit := min(cmp.Or(request.Limit, defaultLimit), maxLimit)
 	after, err := request.after()
 	if err != nil {
 		return nil, err

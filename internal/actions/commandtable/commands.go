@@ -5,7 +5,6 @@ package commandtable
 import (
 	"context"
 	"fmt"
-	"net/http"
 
 	"github.com/apache/iceberg-go"
 
@@ -108,7 +107,7 @@ func (s *service) insert(
 	}
 	began := s.w.Now()
 	result, err := action.Run[statement.Result](ctx, s.actions, statement.Name, request)
-	if err != nil && !isRefusal(err) {
+	if err != nil && !problem.IsRefusal(err) {
 		return err
 	}
 	ended := newOutcome(began, text, result, err)
@@ -121,12 +120,9 @@ func (s *service) insert(
 	return ended.refusal()
 }
 
-// isRefusal reports whether sending the same again would be of no use.
-func isRefusal(err error) bool { return problem.From(err).Code < http.StatusInternalServerError }
-
 // asRefusal makes every refusal a 400. Engines retry a 409, and put words of their own in place of a 404's.
 func asRefusal(err error) error {
-	if err == nil || !isRefusal(err) {
+	if !problem.IsRefusal(err) {
 		return err
 	}
 	refusal := problem.From(err)

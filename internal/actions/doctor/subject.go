@@ -80,8 +80,8 @@ func (e *examination) vacuumRuns(objects []*record.Object) bool {
 		return true
 	}
 	return e.VacuumScheduled || slices.ContainsFunc(objects, func(o *record.Object) bool {
-		var status record.VacuumStatus
-		return e.catalog.Note(record.VacuumNote(o.ID), &status) == nil && status.GivenUpMs > 0 &&
+		status, err := e.catalog.VacuumStatus(o.ID)
+		return err == nil && status.GivenUpMs > 0 &&
 			status.GivenUpMs+e.catalog.Policy(o).Window.Milliseconds() > sinceMs
 	})
 }

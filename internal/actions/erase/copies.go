@@ -16,11 +16,11 @@ import (
 // Backup is a backup of the warehouse, as an erasure needs it.
 type Backup struct {
 	Location string
-	// Keep is how long it keeps a file that the warehouse has deleted.
+	// Keep is how long it keeps a file that the warehouse has deleted, if it is run regularly.
 	Keep time.Duration
 	// Files holds its copies under their locations in the warehouse. It is nil if this process has no way to them.
 	Files objstore.Store
-	// CatchUp brings it up to the warehouse's newest commit.
+	// CatchUp brings it up to the warehouse's newest commit. It is nil where Files is.
 	CatchUp func(context.Context) error
 }
 

@@ -30,11 +30,10 @@ type ends struct {
 
 func (r *run) newEnds(ctx context.Context, l *placeList, t *table) (*ends, error) {
 	e := &ends{run: r, t: t, list: l, window: r.catalog.Policy(t.Object).Window, marked: map[string]time.Time{}}
-	var vacuumed record.VacuumStatus
-	if err := r.catalog.Note(record.VacuumNote(t.ID), &vacuumed); err != nil {
+	vacuumed, err := r.catalog.VacuumStatus(t.ID)
+	if err != nil {
 		return nil, err
 	}
-	var err error
 	if e.pins, err = r.catalog.Pins(t.ID); err != nil {
 		return nil, err
 	}

@@ -188,12 +188,7 @@ func (r *run) search(ctx context.Context, catalog *warehouse.State) error {
 		}
 		r.tables[o.ID], r.ordered = t, append(r.ordered, t)
 	}
-	advance := func(int64) {}
-	if len(objects) > 1 {
-		advance = progress.Start(ctx, "searching tables", int64(len(objects)))
-		// Each table's own stages would talk over one another.
-		ctx = progress.Watch(ctx, func(progress.Step) {})
-	}
+	ctx, advance := progress.StartParts(ctx, "searching tables", len(objects))
 	const tablesAtOnce = 4
 	if err := parallel.Each(ctx, len(objects), tablesAtOnce, func(ctx context.Context, i int) error {
 		defer advance(1)
@@ -280,9 +275,8 @@ func withTableName(o *record.Object, err error) error {
 		return problem.NotRestorable.Errorf("the files of %s can't be written again: %v", o.Name(), missing).
 			Hintf("Nothing was changed. Heal the table, or roll it back to a version that is whole, and erase again.")
 	}
-	if refusal, ok := errors.AsType[*problem.Error](tablefiles.ExplainArchived(err)); ok && refusal.Code < 500 {
-		return problem.Kind{Code: refusal.Code, Type: refusal.Type}.Errorf("%s: %w", o.Name(), refusal).
-			Hintf("%s", refusal.Hint)
+	if explained := tablefiles.ExplainArchived(err); problem.IsRefusal(explained) {
+		return problem.About(o.Name(), problem.From(explained))
 	}
 	return err
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/backfloe/backfloe/internal/auth"
 	"github.com/backfloe/backfloe/internal/base/ident"
 	"github.com/backfloe/backfloe/internal/base/problem"
+	"github.com/backfloe/backfloe/internal/timeline"
 	"github.com/backfloe/backfloe/internal/warehouse"
 	"github.com/backfloe/backfloe/internal/warehouse/record"
 )
@@ -107,20 +108,12 @@ func (r *run) sourceByName(ctx context.Context, catalog *warehouse.State, first 
 		}
 		then := &o.Record
 		if o.MovedMs > first.TimeMs {
-			n, err := r.w.VersionAsOf(ctx, o, first.TimeMs)
-			if err != nil {
+			var err error
+			if then, err = timeline.RecordAsOf(ctx, r.w, o, first.TimeMs); err != nil {
 				return "", err
 			}
-			if n < 0 {
-				continue
-			}
-			version, err := r.w.Version(ctx, o, n)
-			if err != nil {
-				return "", err
-			}
-			then = &version.Record
 		}
-		if then.Live() && then.Name().String() == name {
+		if then != nil && then.Live() && then.Name().String() == name {
 			return o.ID, nil
 		}
 	}

@@ -1,7 +1,6 @@
 package events
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -74,9 +73,9 @@ func (c Cursor) String() string { return fmt.Sprintf("%d-%d", c.Position, c.Skip
 
 // Events lists the events that the caller may read.
 func (s *Service) Events(ctx context.Context, request Request) (*Result, error) {
-	if request.Limit < 0 {
-		return nil, problem.BadRequest.Errorf("the limit %d is negative", request.Limit).
-			Hintf("Give a number from 1 to %d.", maxLimit)
+	limit, err := action.Limit(request.Limit, defaultLimit, maxLimit)
+	if err != nil {
+		return nil, err
 	}
 	types, err := ParseTypes(request.Types, Alerts)
 	if err != nil {
@@ -90,7 +89,7 @@ func (s *Service) Events(ctx context.Context, request Request) (*Result, error) 
 	if err != nil {
 		return nil, err
 	}
-	page, err := s.Read(ctx, catalog, from, types, min(cmp.Or(request.Limit, defaultLimit), maxLimit))
+	page, err := s.Read(ctx, catalog, from, types, limit)
 	if err != nil {
 		return nil, err
 	}

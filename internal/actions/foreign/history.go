@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/backfloe/backfloe/internal/action"
 	"github.com/backfloe/backfloe/internal/base/problem"
 	"github.com/backfloe/backfloe/internal/iceberg/metadata"
 	"github.com/backfloe/backfloe/internal/timeline"
@@ -39,9 +40,10 @@ func (c *Catalog) history(ctx context.Context, request snapshots.HistoryRequest)
 		return nil, needsLog("a search by user", "Leave it out.")
 	case request.RunID != "" || request.ID != "":
 		return nil, needsLog("a search by run or by id", "Leave it out.")
-	case request.Limit < 0:
-		return nil, problem.BadRequest.Errorf("the limit %d is negative", request.Limit).
-			Hintf("Give a number from 1 to %d.", maxLimit)
+	}
+	limit, err := action.Limit(request.Limit, defaultLimit, maxLimit)
+	if err != nil {
+		return nil, err
 	}
 	matches, err := historyFilter(request)
 	if err != nil {
@@ -61,7 +63,7 @@ func (c *Catalog) history(ctx context.Context, request snapshots.HistoryRequest)
 		if !matches(row) {
 			continue
 		}
-		if len(page.Versions) == min(cmp.Or(request.Limit, defaultLimit), maxLimit) {
+		if len(page.Versions) == limit {
 			page.NextPageToken = place
 			break
 		}

@@ -12,12 +12,13 @@ import (
 	"time"
 
 	"github.com/apache/thrift/lib/go/thrift"
+	"github.com/cenkalti/backoff/v5"
 
 	"github.com/backfloe/backfloe/internal/base/caller"
 	"github.com/backfloe/backfloe/internal/base/ident"
 	"github.com/backfloe/backfloe/internal/base/problem"
+	"github.com/backfloe/backfloe/internal/base/when"
 	"github.com/backfloe/backfloe/internal/iceberg/metadata"
-	"github.com/cenkalti/backoff/v5"
 )
 
 // Field numbers and enumerations from hive_metastore.thrift.
@@ -212,11 +213,8 @@ func (h *hive) lock(ctx context.Context, conn *hiveConnection, name ident.Name) 
 		InitialInterval: 20 * time.Millisecond, Multiplier: 2, MaxInterval: time.Second,
 	}
 	for err == nil && lock.fields[lockState].number == waiting {
-		select {
-		case <-time.After(pauses.NextBackOff()):
+		if err = when.Sleep(waitCtx, pauses.NextBackOff()); err == nil {
 			lock, err = conn.call(ctx, "check_lock", byID)
-		case <-waitCtx.Done():
-			err = waitCtx.Err()
 		}
 	}
 	if err != nil || lock.fields[lockState].number != acquired {

@@ -75,9 +75,8 @@ func never(Guard) bool { return false }
 
 // permanent reports whether trying again would give the same error.
 func permanent(err error) bool {
-	_, missing := errors.AsType[*tablefiles.MissingError](err)
 	_, stated := errors.AsType[cannotTell](err)
-	return missing || stated || problem.From(err).Code < 500
+	return stated || warehouse.IsLoss(err)
 }
 
 func (t *evaluation) evaluateOne(ctx context.Context, g Guard, all []Guard) (result, error) {

@@ -23,16 +23,13 @@ type commitEditor struct {
 	log *commitlog.Log[*warehouse.State, record.Commit]
 	// moved saves rewriting a metadata file again for a change that keeps it, such as a rename.
 	moved  *cache.Cache[record.File, record.File]
-	memory pool
+	memory parallel.Pool
 }
 
 func newCommitEditor(j *job) *commitEditor {
 	const cacheBytes = 8 << 20
 	return &commitEditor{j, j.From.Log(j.From.Files()), cache.New[record.File, record.File](cacheBytes), newPool()}
 }
-
-// documentMemory is what it takes to read, parse and rewrite a file of JSON.
-func documentMemory(file record.File) int64 { return 4 * file.Bytes }
 
 // entry returns an entry with its commits edited, and its header and sum as they are in the backup.
 func (e *commitEditor) entry(ctx context.Context, position int64) (*entry, error) {
@@ -49,7 +46,7 @@ func (e *commitEditor) entry(ctx context.Context, position int64) (*entry, error
 	}
 	return edited, parallel.Each(ctx, len(changes), width, func(ctx context.Context, i int) error {
 		change := changes[i]
-		return e.memory.with(ctx, documentMemory(change.File)+documentMemory(change.PayloadFile), func() error {
+		return e.memory.With(ctx, change.File.Bytes+change.PayloadFile.Bytes, func() error {
 			return e.editChange(ctx, change)
 		})
 	})
@@ -140,7 +137,7 @@ func (e *commitEditor) restoreDocument(ctx context.Context, version *record.Reco
 // readDocument returns the zero Document for a file that the backup lacks, or that was meant to be deleted.
 func (e *commitEditor) readDocument(ctx context.Context, version *record.Record) (d record.Document, _ error) {
 	o := e.catalog.Object(version.ID)
-	vacuumed, err := e.vacuumStatus(version.ID)
+	vacuumed, err := e.catalog.VacuumStatus(version.ID)
 	switch {
 	case err != nil, !hasFiles(o):
 	case o.File == version.File:

@@ -31,7 +31,7 @@ type files struct {
 	deletes   once[movedDeletes]
 	copies    once[*loss]
 
-	manifestPool, deletePool pool
+	manifestPool, deletePool parallel.Pool
 	// failure is the first error. Those who share the file that failed may see only that their work was cancelled.
 	failure atomic.Pointer[error]
 }
@@ -154,10 +154,9 @@ func (f *files) eachManifest(ctx context.Context, named []relocate.File) ([]relo
 }
 
 func (f *files) manifest(ctx context.Context, file relocate.File) (movedManifest, error) {
-	const memoryPerByte = 4
 	return f.manifests.do(file.Location, func() (moved movedManifest, err error) {
 		lost, err := f.attempt(ctx, file.Location, func() error {
-			return f.manifestPool.with(ctx, memoryPerByte*file.Size, func() (err error) {
+			return f.manifestPool.With(ctx, file.Size, func() (err error) {
 				moved, err = f.rewriteManifest(ctx, file.Location)
 				return err
 			})
@@ -216,9 +215,10 @@ func (f *files) entry(ctx context.Context, file relocate.File) (*loss, error) {
 }
 
 func (f *files) rewriteDeletes(ctx context.Context, file relocate.File) (moved relocate.MovedDeletes, err error) {
-	const writerBytes, memoryPerByte = 8 << 20, 4
+	// The writer's buffers take as much memory as a file of this size.
+	const writerBytes = 2 << 20
 	to := f.paths.Location(file.Location)
-	err = f.deletePool.with(ctx, writerBytes+memoryPerByte*file.Size, func() (err error) {
+	err = f.deletePool.With(ctx, writerBytes+file.Size, func() (err error) {
 		var content []byte
 		if content, moved, err = f.paths.Deletes(ctx, f.source, file); err != nil || !moved.Rewritten {
 			return err

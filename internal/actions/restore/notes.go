@@ -51,7 +51,7 @@ func (j *job) commitNotes(ctx context.Context, w *warehouse.Warehouse) error {
 func (j *job) vacuumNotes() (map[string]any, error) {
 	notes := map[string]any{record.DeletionsNote: nil, record.VacuumScheduleNote: nil}
 	for id := range j.catalog.NotesUnder(record.VacuumNote("")) {
-		before, err := j.vacuumStatus(id)
+		before, err := j.catalog.VacuumStatus(id)
 		if err != nil {
 			return nil, err
 		}

@@ -154,8 +154,7 @@ func (j *job) countObjects() {
 
 // hasFiles is false of a namespace, of what vacuum has ended, and of what was given to another catalog. o may be nil.
 func hasFiles(o *record.Object) bool {
-	return o != nil && o.Kind != record.KindNamespace && o.Dropped != record.DropErased &&
-		o.Dropped != record.DropRelease
+	return o != nil && o.Kind != record.KindNamespace && o.OwnsFiles()
 }
 
 func (j *job) apply(ctx context.Context) error {
@@ -193,8 +192,7 @@ func (j *job) apply(ctx context.Context) error {
 // stopped explains a failure after which the new location may hold part of the warehouse.
 func (j *job) stopped(err error) error {
 	err = j.files.cause(err)
-	if known, ok := errors.AsType[*problem.Error](err); ok && known.Code < 500 ||
-		errors.Is(err, problem.WarehouseDamaged) {
+	if problem.IsLasting(err) {
 		return err
 	}
 	next := "Run the same command again to go on."

@@ -54,7 +54,7 @@ func (j *job) restorePresent(ctx context.Context) error {
 		reading := newPool()
 		return parallel.Each(ctx, len(objects), width/4, func(ctx context.Context, i int) error {
 			defer advance(1)
-			return reading.with(ctx, documentMemory(objects[i].File), func() error {
+			return reading.With(ctx, objects[i].File.Bytes, func() error {
 				return j.queuePresent(ctx, queue, objects[i])
 			})
 		})
@@ -116,7 +116,7 @@ func (j *job) restorePast(ctx context.Context) error {
 			}
 			for _, change := range slices.Backward(changes) {
 				if tables[change.table.ID] == nil {
-					vacuumed, err := j.vacuumStatus(change.table.ID)
+					vacuumed, err := j.catalog.VacuumStatus(change.table.ID)
 					if err != nil {
 						return err
 					}
@@ -128,11 +128,6 @@ func (j *job) restorePast(ctx context.Context) error {
 		}
 		return nil
 	})
-}
-
-func (j *job) vacuumStatus(id string) (status record.VacuumStatus, err error) {
-	err = j.catalog.Note(record.VacuumNote(id), &status)
-	return status, err
 }
 
 // queueExpired leaves out what vacuum has given up. The backup may still have that, but nothing would delete it here.

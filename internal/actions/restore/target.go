@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/backfloe/backfloe/internal/base/parallel"
 	"github.com/backfloe/backfloe/internal/base/problem"
 	"github.com/backfloe/backfloe/internal/commitlog"
 	"github.com/backfloe/backfloe/internal/objstore"
@@ -33,7 +34,7 @@ type target struct {
 	earlier filelist.Set
 	// storeCopies is true until the store has refused to copy from the backup by itself.
 	storeCopies atomic.Bool
-	copying     pool
+	copying     parallel.Pool
 
 	copied, copiedBytes, rewritten atomic.Int64
 }
@@ -161,7 +162,7 @@ func (t *target) copy(ctx context.Context, original, to string, size int64) erro
 	if err != nil {
 		return err
 	}
-	return t.copying.with(ctx, 0, func() error {
+	return t.copying.With(ctx, 0, func() error {
 		info, err := t.from.Store.Stat(ctx, from)
 		if err != nil {
 			return err

@@ -1,10 +1,8 @@
 package restore
 
 import (
-	"context"
 	"sync"
 
-	"golang.org/x/sync/semaphore"
 	"golang.org/x/sync/singleflight"
 
 	"github.com/backfloe/backfloe/internal/base/parallel"
@@ -14,23 +12,8 @@ import (
 // width is how many snapshots or log entries are worked on at once.
 const width = parallel.Width / 2
 
-const poolBytes = 72 << 20
-
-// pool bounds the memory and the number of one kind of task. Each kind has its own, since a manifest waits for its
-// files.
-type pool struct{ free *semaphore.Weighted }
-
-func newPool() pool { return pool{semaphore.NewWeighted(poolBytes)} }
-
-// with waits for about that many bytes, and runs do. A task that needs more than the pool has runs alone.
-func (p pool) with(ctx context.Context, bytes int64, do func() error) error {
-	bytes = min(max(bytes, poolBytes/parallel.Width), poolBytes)
-	if err := p.free.Acquire(ctx, bytes); err != nil {
-		return err
-	}
-	defer p.free.Release(bytes)
-	return do()
-}
+// newPool returns the pool for one kind of task. Each kind has its own, since a manifest waits for its files.
+func newPool() parallel.Pool { return parallel.NewPool(72<<20, parallel.Width) }
 
 // once remembers what became of each file of one kind, since snapshots and tables share files.
 type once[T any] struct {

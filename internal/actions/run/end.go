@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -247,7 +246,7 @@ func (s *Service) undo(ctx context.Context, run *runRecord, request RunEndReques
 		} else {
 			run.State = RolledBack
 		}
-	case problem.From(err).Code >= http.StatusInternalServerError:
+	case !problem.IsRefusal(err):
 		return err
 	default:
 		run.Failure += notUndone + ": " + guard.Shorten(err.Error())

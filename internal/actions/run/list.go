@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/backfloe/backfloe/internal/action"
 	"github.com/backfloe/backfloe/internal/actions/guard"
 	"github.com/backfloe/backfloe/internal/auth"
 	"github.com/backfloe/backfloe/internal/base/caller"
-	"github.com/backfloe/backfloe/internal/base/problem"
 	"github.com/backfloe/backfloe/internal/timeline"
 	"github.com/backfloe/backfloe/internal/warehouse"
 	"github.com/backfloe/backfloe/internal/warehouse/record"
@@ -26,9 +26,9 @@ func resultsOf(f *guard.Flow) []record.GuardResult {
 // Runs lists runs.
 func (s *Service) Runs(ctx context.Context, request RunsRequest) (*Runs, error) {
 	const defaultLimit = 20
-	if request.Limit < 0 {
-		return nil, problem.BadRequest.Errorf("the limit %d is negative", request.Limit).
-			Hintf("Give a number from 1 to %d.", keptRuns)
+	limit, err := action.Limit(request.Limit, defaultLimit, keptRuns)
+	if err != nil {
+		return nil, err
 	}
 	catalog, err := s.w.Read(ctx)
 	if err != nil {
@@ -52,7 +52,7 @@ func (s *Service) Runs(ctx context.Context, request RunsRequest) (*Runs, error) 
 	list := &Runs{Runs: []Run{}}
 	var flowsOfRuns [][]*guard.Flow
 	for _, run := range runs {
-		if len(list.Runs) == min(cmp.Or(request.Limit, defaultLimit), keptRuns) {
+		if len(list.Runs) == limit {
 			break
 		}
 		if name != "" && run.Name != name || id != "" && run.id != id {

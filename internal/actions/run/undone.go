@@ -2,9 +2,7 @@ package run
 
 import (
 	"context"
-	"errors"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -51,8 +49,7 @@ func (s *Service) readHistories(ctx context.Context, flows []*guard.Flow) (histo
 
 // unlessLasting passes on only an error that a repeat may cure. One damaged table must not hide every run.
 func unlessLasting(err error) error {
-	if err != nil && problem.From(err).Code >= http.StatusInternalServerError &&
-		!errors.Is(err, problem.WarehouseDamaged) {
+	if err != nil && !problem.IsLasting(err) {
 		return err
 	}
 	return nil

@@ -110,3 +110,20 @@ func Unavailable(err error) *Error {
 	return ServiceUnavailable.Errorf("%w", err).
 		Hintf("Nothing was changed. Check that the store is reachable and try again.")
 }
+
+// IsRefusal reports whether the request itself is at fault, so that sending it again would be of no use.
+func IsRefusal(err error) bool {
+	known, ok := errors.AsType[*Error](err)
+	return ok && known.Code < http.StatusInternalServerError
+}
+
+// IsLasting reports whether an error is a refusal or damage to the warehouse, neither of which a repeat cures.
+func IsLasting(err error) bool { return IsRefusal(err) || errors.Is(err, WarehouseDamaged) }
+
+// About returns a copy of e whose message begins with the name of what it is about.
+func About(name fmt.Stringer, e *Error) *Error {
+	named := *e
+	named.cause = fmt.Errorf("%s: %w", name, e)
+	named.Message = named.cause.Error()
+	return &named
+}

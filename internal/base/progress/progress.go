@@ -42,3 +42,12 @@ func Start(ctx context.Context, stage string, total int64) (advance func(units i
 		watch(step)
 	}
 }
+
+// StartParts is Start for work in parts that have stages of their own, to be done with the returned context. Those
+// stages would talk over one another, so they show only if there is one part, and then this one does not.
+func StartParts(ctx context.Context, stage string, parts int) (_ context.Context, advance func(units int64)) {
+	if parts <= 1 {
+		return ctx, func(int64) {}
+	}
+	return Watch(ctx, func(Step) {}), Start(ctx, stage, int64(parts))
+}

@@ -36,12 +36,17 @@ func (r *Record) nameOf(location string) string {
 	location = objstore.CanonicalOrAsIs(location)
 	relative, inside := strings.CutPrefix(location, r.prefix)
 	if !inside {
-		// This is where a restore puts a file from outside the root.
-		scheme, rest, _ := strings.Cut(location, "://")
-		relative = "_outside/" + scheme + "/" + strings.TrimPrefix(rest, "/")
+		relative = OutsidePath(location)
 	}
 	sum := sha256.Sum256([]byte(relative))
 	return hex.EncodeToString(sum[:16])
+}
+
+// OutsidePath is where, below the new root, a restore puts a file from outside the old one. A record names the file by
+// that path, so that it holds there too. No namespace's folder starts with _.
+func OutsidePath(canonical string) string {
+	scheme, path, _ := strings.Cut(canonical, "://")
+	return "_outside/" + scheme + "/" + strings.TrimPrefix(path, "/")
 }
 
 // Empty reports whether the record names no file.

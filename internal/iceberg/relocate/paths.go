@@ -6,11 +6,9 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/backfloe/backfloe/internal/iceberg/erased"
 	"github.com/backfloe/backfloe/internal/objstore"
 )
-
-// OutsideFolder, in the new root, takes what was not below the old one. No namespace's folder starts with _.
-const OutsideFolder = "_outside"
 
 // Paths says where each location goes. Every one ends up below the new root.
 type Paths struct {
@@ -53,8 +51,7 @@ func (p *Paths) move(canonical string) string {
 	if objstore.Within(p.from, canonical) {
 		return p.to + strings.TrimPrefix(canonical, p.from)
 	}
-	scheme, path, _ := strings.Cut(canonical, "://")
-	return strings.TrimSuffix(objstore.Join(p.to, OutsideFolder, scheme, strings.TrimPrefix(path, "/")), "/")
+	return strings.TrimSuffix(objstore.Join(p.to, erased.OutsidePath(canonical)), "/")
 }
 
 // Moves reports whether a location changes.

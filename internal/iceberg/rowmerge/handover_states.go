@@ -51,7 +51,7 @@ func (p *Plan) nameStates(ctx context.Context, h *HandOver, expired ExpiredSuffi
 		states = append(states, &h.Steps[i].Before, &h.Steps[i].After)
 	}
 	head := p.request.Head
-	needsColumns := len(p.layout.dropped) > 0 || !p.layout.schema.Equal(schemaOf(head))
+	needsColumns := len(p.layout.dropped) > 0 || !p.layout.schema.Equal(head.RowSchema())
 	for _, state := range states {
 		if state.Snapshot == nil {
 			continue
@@ -95,11 +95,11 @@ func (p *Plan) showDroppedColumns(h *HandOver) error {
 	lost := notForSpark("the table's metadata no longer has the schemas from around the drop of a column", "")
 	var drops metadata.Drops
 	for _, change := range slices.Backward(p.changes) {
-		if before, after := schemaOf(change.Before), schemaOf(change.After); !before.Equal(after) {
+		if before, after := change.Before.RowSchema(), change.After.RowSchema(); !before.Equal(after) {
 			drops = append(drops, [2]int{before.ID, after.ID})
 		}
 	}
-	if p.layout.schema.Equal(schemaOf(p.request.Head)) {
+	if p.layout.schema.Equal(p.request.Head.RowSchema()) {
 		drops = nil
 	}
 	schema, err := p.request.Head.Table.SchemaWithout(drops)

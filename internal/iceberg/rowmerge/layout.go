@@ -43,7 +43,7 @@ type layout struct {
 }
 
 func newLayout(request Request, changes []Change) (*layout, error) {
-	l := &layout{schema: cmp.Or(request.Schema, schemaOf(request.Head))}
+	l := &layout{schema: cmp.Or(request.Schema, request.Head.RowSchema())}
 	parsed, err := cell.ParseSchema(l.schema.JSON())
 	if err != nil {
 		return nil, err

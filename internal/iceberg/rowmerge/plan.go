@@ -21,9 +21,6 @@ type Plan struct {
 	// ByRows says that files alone don't settle it. Cost then counts what Run expects to read.
 	ByRows bool
 	Cost   tablefiles.Stats
-	// Key names the columns that rows are matched by. With none, ByRowID says whether their ids are used.
-	Key     []string
-	ByRowID bool
 
 	store       objstore.Store
 	request     Request
@@ -101,7 +98,7 @@ func newPlan(ctx context.Context, store objstore.Store, request Request, changes
 		return nil, err
 	}
 	p := &Plan{
-		Key: l.keyNames, ByRowID: l.byRowID, store: store, request: request, changes: changes, versions: versions,
+		store: store, request: request, changes: changes, versions: versions,
 		head: stateBefore(len(changes)), layout: l, partitioner: newPartitioner(spec, l.columns),
 		open: map[string][]*source{}, commits: map[int64]*commit{}, overwritten: map[string]int{},
 	}

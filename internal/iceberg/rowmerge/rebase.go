@@ -56,7 +56,8 @@ func (p *Plan) Rebase(ctx context.Context, head tablefiles.State) (Result, error
 func (p *Plan) filesSince(ctx context.Context, head tablefiles.State) (left, entered []tablefiles.DataFile, err error) {
 	old := p.request.Head
 	descends := old.Snapshot == nil || head.Snapshot != nil && head.Table.IsAncestor(old.Snapshot.ID, head.Snapshot.ID)
-	if !descends || !schemaOf(old).Equal(schemaOf(head)) || old.Table.FormatVersion() != head.Table.FormatVersion() ||
+	if !descends || !old.RowSchema().Equal(head.RowSchema()) ||
+		old.Table.FormatVersion() != head.Table.FormatVersion() ||
 		old.Table.DefaultSpec().ID != head.Table.DefaultSpec().ID ||
 		!slices.Equal(old.Table.DefaultSpec().Fields, head.Table.DefaultSpec().Fields) {
 		return nil, nil, ErrReshaped

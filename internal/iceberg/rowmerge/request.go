@@ -107,10 +107,6 @@ type Result struct {
 	Unseen []int64
 }
 
-func schemaOf(state tablefiles.State) *metadata.Schema {
-	return cmp.Or(state.Schema, state.Table.CurrentSchema())
-}
-
 func sameSnapshot(a, b *metadata.Snapshot) bool {
 	return a == b || a != nil && b != nil && a.ID == b.ID
 }

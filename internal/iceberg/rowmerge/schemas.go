@@ -13,7 +13,7 @@ import (
 // readSchemas notes how the schemas of the states differ from the one to write.
 func (l *layout) readSchemas(states []tablefiles.State) error {
 	for _, state := range states {
-		schema, err := cell.ParseSchema(schemaOf(state).JSON())
+		schema, err := cell.ParseSchema(state.RowSchema().JSON())
 		if err != nil {
 			return err
 		}

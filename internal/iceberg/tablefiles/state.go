@@ -39,6 +39,9 @@ type State struct {
 	Finder *finder.Finder
 }
 
+// RowSchema is the schema to read the rows with.
+func (s State) RowSchema() *metadata.Schema { return cmp.Or(s.Schema, s.Table.CurrentSchema()) }
+
 // Stats counts files of one state.
 type Stats struct {
 	DataFiles   int64

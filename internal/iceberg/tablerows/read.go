@@ -2,13 +2,11 @@
 package tablerows
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/apache/iceberg-go"
 
 	"github.com/backfloe/backfloe/internal/iceberg/cell"
-	"github.com/backfloe/backfloe/internal/iceberg/metadata"
 	"github.com/backfloe/backfloe/internal/iceberg/tablefiles"
 	"github.com/backfloe/backfloe/internal/objstore"
 )
@@ -86,12 +84,8 @@ func Columns(state tablefiles.State) ([]Column, error) {
 	return describe(fields), err
 }
 
-func schemaOf(state tablefiles.State) *metadata.Schema {
-	return cmp.Or(state.Schema, state.Table.CurrentSchema())
-}
-
 func fieldsOf(state tablefiles.State) ([]iceberg.NestedField, error) {
-	schema, err := cell.ParseSchema(schemaOf(state).JSON())
+	schema, err := cell.ParseSchema(state.RowSchema().JSON())
 	if err != nil {
 		return nil, err
 	}

@@ -9,7 +9,7 @@ import (
 
 // SchemaDiff describes the way from the first state's columns to the second's.
 func (p *Pairing) SchemaDiff() (metadata.SchemaDiff, error) {
-	from, to := schemaOf(p.states[fromSide]), schemaOf(p.states[toSide])
+	from, to := p.states[fromSide].RowSchema(), p.states[toSide].RowSchema()
 	if p.oneTable() {
 		return metadata.DiffSchemas(from, to), nil
 	}

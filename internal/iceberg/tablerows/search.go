@@ -21,7 +21,7 @@ func ReadWhere(
 	if condition == "" {
 		return Read(ctx, store, state, limit)
 	}
-	schema, err := cell.ParseSchema(schemaOf(state).JSON())
+	schema, err := cell.ParseSchema(state.RowSchema().JSON())
 	if err != nil {
 		return nil, err
 	}

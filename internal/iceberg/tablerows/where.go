@@ -42,12 +42,8 @@ func ParseWhere(text string, table *metadata.Table) (*Where, error) {
 	return nil, first
 }
 
-// PlanDiff is the package's PlanDiff, without the files whose partition or statistics rule out a match.
-func (w *Where) PlanDiff(ctx context.Context, store objstore.Store, from, to tablefiles.State) (*DiffPlan, error) {
-	return w.PlanDiffFrom(ctx, store, w, from, to)
-}
-
-// PlanDiffFrom is PlanDiff where from may be another table's state. ofFrom is the same condition for that table.
+// PlanDiffFrom is the package's PlanDiff, without the files whose partition or statistics rule out a match.
+// from may be another table's state, and ofFrom is the same condition for that table.
 func (w *Where) PlanDiffFrom(
 	ctx context.Context, store objstore.Store, ofFrom *Where, from, to tablefiles.State,
 ) (*DiffPlan, error) {
@@ -105,7 +101,7 @@ type rowFilter struct {
 }
 
 func (w *Where) filterFor(state tablefiles.State) (*rowFilter, error) {
-	own, err := cell.ParseSchema(schemaOf(state).JSON())
+	own, err := cell.ParseSchema(state.RowSchema().JSON())
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/backfloe/backfloe/internal/actions/events"
+	"github.com/backfloe/backfloe/internal/base/when"
 	"github.com/backfloe/backfloe/internal/objstore"
 )
 
@@ -96,7 +97,7 @@ func (s *Sender) claim(ctx context.Context) error {
 	if err := s.renew(ctx); err != nil {
 		return err
 	}
-	if err := pause(ctx, claimDelay); err != nil {
+	if err := when.Sleep(ctx, claimDelay); err != nil {
 		return err
 	}
 	return s.checkLease(ctx)
@@ -118,13 +119,4 @@ func (s *Sender) renew(ctx context.Context) error {
 		return err
 	}
 	return s.save(ctx, s.id)
-}
-
-func pause(ctx context.Context, length time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(length):
-		return nil
-	}
 }

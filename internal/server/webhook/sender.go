@@ -10,6 +10,7 @@ import (
 	"github.com/backfloe/backfloe/internal/actions/events"
 	"github.com/backfloe/backfloe/internal/auth"
 	"github.com/backfloe/backfloe/internal/base/parallel"
+	"github.com/backfloe/backfloe/internal/base/when"
 	"github.com/backfloe/backfloe/internal/warehouse"
 	"github.com/backfloe/backfloe/internal/warehouse/record"
 )
@@ -86,7 +87,7 @@ func (s *Sender) Start() {
 		running.Wait()
 	}
 	running.Go(func() {
-		for pause(ctx, lookEvery) == nil {
+		for when.Sleep(ctx, lookEvery) == nil {
 			if !s.BackingOff() {
 				s.look(ctx)
 			}
@@ -137,7 +138,7 @@ func (s *Sender) Flush(ctx context.Context) {
 	defer cancel()
 	catalog := s.w.Cached()
 	err := s.deliver(posting, catalog)
-	for errors.Is(err, errLeaseHeld) && pause(posting, claimDelay) == nil {
+	for errors.Is(err, errLeaseHeld) && when.Sleep(posting, claimDelay) == nil {
 		err = s.deliver(posting, catalog)
 	}
 	if s.shared.Holder == s.id && s.leaseAge() < leaseTime {

@@ -70,6 +70,9 @@ func (r *Record) Name() ident.Name { return r.Parts }
 // Live reports whether the object exists, as opposed to being dropped.
 func (r *Record) Live() bool { return r.Dropped == "" }
 
+// OwnsFiles is false once vacuum has ended the object, or it was given to another catalog.
+func (r *Record) OwnsFiles() bool { return r.Dropped != DropErased && r.Dropped != DropRelease }
+
 // DroppedID is the id of an object that is dropped, and empty for one that is not.
 func (r *Record) DroppedID() string {
 	if r.Live() {
