@@ -11,6 +11,7 @@ import (
 	"path"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/klauspost/compress/gzip"
 
@@ -86,13 +87,20 @@ type Writer struct {
 	line   []byte
 }
 
+// A gzip writer is about a megabyte, and vacuum makes several lists for each table, so they are reused.
+var zippers = sync.Pool{New: func() any {
+	zipper, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // The level is valid.
+	return zipper
+}}
+
 // NewWriter starts an empty list.
 func NewWriter() *Writer { return &Writer{} }
 
 // Add appends an entry.
 func (w *Writer) Add(e Entry) {
 	if w.zipper == nil {
-		w.zipper, _ = gzip.NewWriterLevel(&w.packed, gzip.BestSpeed) // The level is valid.
+		w.zipper = zippers.Get().(*gzip.Writer)
+		w.zipper.Reset(&w.packed)
 	}
 	w.line = append(strconv.AppendInt(w.line[:0], e.MarkedMs, 10), '\t')
 	w.line = append(strconv.AppendInt(w.line, e.Size, 10), '\t')
@@ -109,6 +117,7 @@ func (w *Writer) Files() int64 { return w.list.files }
 func (w *Writer) Close() *List {
 	if w.zipper != nil {
 		_ = w.zipper.Close()
+		zippers.Put(w.zipper)
 		w.list.data, w.zipper = w.packed.Bytes(), nil
 	}
 	return &w.list
