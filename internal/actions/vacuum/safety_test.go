@@ -150,6 +150,38 @@ func TestAStreamThroughAnotherCatalogIsSeenThoughItDeletesItsOldMetadata(t *test
 	require.Contains(t, result.Tables[0].Skipped, latest)
 }
 
+func TestATablesOwnOldMetadataIsNotReadInTheSearchForAnotherCatalog(t *testing.T) {
+	l := newLake(t)
+	l.overwritten(orders)
+	l.Commit(orders, set("write.metadata.previous-versions-max", "1"))
+	l.Clock.Pass(8 * day)
+	l.Add(orders, 3)
+	own, version := testlake.Load(t, l.W, orders), l.W.Cached().Find(record.KindTable, orders).Version
+	for i := range 3 {
+		l.Commit(orders, set("key", fmt.Sprint(i)))
+	}
+	l.Clock.Pass(2 * time.Hour)
+	dryRun := func() *Vacuum {
+		result, err := l.Vacuum(t.Context(), VacuumRequest{Options: action.Options{DryRun: true}})
+		require.NoError(t, err)
+		return result
+	}
+	l.Store.Reset()
+	require.Positive(t, dryRun().FilesMarked)
+	for _, call := range l.Store.Trace() {
+		require.False(t, isMetadataFile(call.Location), call.Location)
+	}
+
+	// A file with the number of a version, or even in its place, can still be another catalog's.
+	there, ahead := l.elsewhere(own.Table, own.MetadataLocation, version)
+	l.Clock.Pass(2 * time.Hour)
+	require.Contains(t, dryRun().Tables[0].Skipped, ahead)
+	require.NoError(t, l.Bucket.Delete(t.Context(), ahead))
+	l.put(own.MetadataLocation, there.JSON())
+	l.Clock.Pass(2 * time.Hour)
+	require.Contains(t, dryRun().Tables[0].Skipped, own.MetadataLocation)
+}
+
 func TestACommitInFlightDoesNotLookLikeAnotherCatalog(t *testing.T) {
 	l := newLake(t)
 	l.overwritten(orders)

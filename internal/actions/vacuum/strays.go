@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"path"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -62,20 +64,42 @@ func newestSnapshotMs(table *metadata.Table) (newestMs int64) {
 
 // check refuses a folder that holds commits this catalog lacks: made through the catalog that a table was
 // imported from, or lost from the log. Their files would pass for orphans.
-func (s *strays) check(ctx context.Context, w *warehouse.Warehouse, catalog *warehouse.State) error {
+func (s *strays) check(ctx context.Context, w *warehouse.Warehouse, catalog *warehouse.State, o *record.Object) error {
 	// A stream that deletes its old metadata files leaves only fresh ones.
-	if s.fresh.Location != "" {
+	if s.fresh.Location != "" && !committedHere(ctx, w, catalog, o, s.fresh) {
 		if err := checkStray(ctx, w, catalog, s.fresh.Location, s.settledMs); err != nil {
 			return err
 		}
 	}
 	slices.SortFunc(s.late, newestFirst)
 	for _, file := range slices.Concat(s.late, s.settled) {
+		if committedHere(ctx, w, catalog, o, file) {
+			continue
+		}
 		if err := checkStray(ctx, w, catalog, file.Location, math.MaxInt64); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// committedHere reports whether history shows a file to be that of one of a table's own versions, so that it need not
+// be read. A busy table leaves hundreds that its metadata log no longer names, and each may be large.
+func committedHere(
+	ctx context.Context, w *warehouse.Warehouse, catalog *warehouse.State, o *record.Object, file objstore.Info,
+) bool {
+	digits, _, _ := strings.Cut(path.Base(file.Location), "-")
+	n, err := strconv.ParseInt(digits, 10, 64)
+	if err != nil || n < 0 || n > o.Version {
+		return false
+	}
+	version, err := w.Version(ctx, o, n)
+	if err != nil || version.Summary.Operation == record.OpLost {
+		return false
+	}
+	owner := catalog.Owner(version.UUID)
+	return owner != nil && owner.ID == o.ID &&
+		objstore.CanonicalOrAsIs(version.File.Location) == file.Location && version.File.Bytes == file.Size
 }
 
 // CheckStrays fails if some files of a table's folders show that another catalog may be writing there.
@@ -90,7 +114,7 @@ func CheckStrays(
 			unknown.add(file)
 		}
 	}
-	return unknown.check(ctx, w, catalog)
+	return unknown.check(ctx, w, catalog, o)
 }
 
 // checkStray refuses a metadata file with a snapshot, up to untilMs, that this catalog never saw.

@@ -139,7 +139,7 @@ func (f *finder) find(ctx context.Context) error {
 	if f.found.list.Files() == 0 {
 		return nil
 	}
-	return strays.check(ctx, f.run.w, f.scan.catalog)
+	return strays.check(ctx, f.run.w, f.scan.catalog, f.plan.target.object)
 }
 
 func (f *finder) loadMarks(ctx context.Context) (*filelist.List, error) {
