@@ -19,7 +19,13 @@ import (
 // A history page holds PageSize versions of one object. It is written with the version that opens the next page,
 // and it is only a cache of the log.
 
-const maxPageBytes = 16 << 20
+const (
+	maxPageBytes        = 16 << 20
+	typicalVersionBytes = 2 << 10
+)
+
+// uncachedPages is the key of a context in which the pages that are read stay out of the cache.
+type uncachedPages struct{}
 
 // PageLocation is where one of an object's history pages is stored.
 func (w *Warehouse) PageLocation(id string, number int64) string {
@@ -87,8 +93,7 @@ func (w *Warehouse) page(ctx context.Context, o *record.Object, number int64) ([
 		if err == nil && page == nil {
 			page, err = w.rebuildPage(ctx, o, number)
 		}
-		if err == nil {
-			const typicalVersionBytes = 2 << 10
+		if err == nil && ctx.Value(uncachedPages{}) == nil {
 			w.pages.Add(location, page, record.PageSize*typicalVersionBytes)
 		}
 		return page, err

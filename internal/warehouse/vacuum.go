@@ -200,6 +200,13 @@ func (w *Warehouse) RemovedSnapshots(ctx context.Context, o *record.Object, olde
 	return removedAt, err
 }
 
+// UncacheDocument makes the next reader of an object's metadata read its file.
+func (w *Warehouse) UncacheDocument(id string) {
+	if o := w.Cached().Object(id); o != nil {
+		w.documents.Remove(o.File)
+	}
+}
+
 // ListRoot lists all that is below the warehouse's root, the catalog's own folder too.
 func (w *Warehouse) ListRoot(ctx context.Context) iter.Seq2[objstore.Info, error] {
 	return w.cfg.Store.List(ctx, w.cfg.Root, "")

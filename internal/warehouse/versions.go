@@ -56,8 +56,13 @@ func (w *Warehouse) Versions(
 	ctx context.Context, o *record.Object, newest, oldest int64,
 ) iter.Seq2[*record.Version, error] {
 	return func(yield func(*record.Version, error) bool) {
-		for batch := int64(4 * record.PageSize); newest >= oldest; batch = min(4*batch,
-			parallel.Width*record.PageSize) {
+		const largestBatch = parallel.Width * record.PageSize
+		ctx := ctx
+		for batch := int64(4 * record.PageSize); newest >= oldest; batch = min(4*batch, largestBatch) {
+			// More than the cache holds would only push out the pages that others ask for.
+			if batch == largestBatch && (newest-oldest)*typicalVersionBytes > pageCacheBytes {
+				ctx = context.WithValue(ctx, uncachedPages{}, true)
+			}
 			versions, err := w.versionRange(ctx, o, newest, max(oldest, newest-batch+1))
 			if err != nil {
 				yield(nil, err)

@@ -43,6 +43,7 @@ func (r *run) markAll(
 			r.planEnd != "" && groups[i][0].ID >= r.planEnd
 		if !left[i] {
 			marked[i] = r.markGroup(ctx, catalog, groups[i])
+			makeRoomFor(groups[i]...)
 			advance(1)
 		}
 		return ctx.Err()
@@ -129,6 +130,9 @@ func (r *run) markGroup(ctx context.Context, catalog *warehouse.State, g group) 
 			found, err := r.findUnreachable(ctx, scan, p, claimed)
 			if i < len(plans)-1 {
 				found.addTo(claimed)
+			} else {
+				// The commit needs the memory.
+				scan.needed = neededFiles{}
 			}
 			if found.listLost != nil {
 				p.target = p.target.warnf("The fail-safe of %s starts again: %v", p.target.object.Name(),
@@ -230,6 +234,10 @@ func (r *run) mark(ctx context.Context, p plan, found unreachable) target {
 	if err == nil && !r.options.DryRun {
 		opts := warehouse.UpdateOptions{Names: []ident.Name{o.Name()}, Reason: r.options.Reason}
 		err = r.commitNote(ctx, opts, t, next, func(tx *warehouse.Tx) error { return r.stagePlan(ctx, tx, p) })
+		if err == nil && hasLargeMetadata(o) && !p.expiry.isEmpty() {
+			// The new document points into the bytes of the old one. Read again, it takes half the memory.
+			r.w.UncacheDocument(o.ID)
+		}
 	}
 	if err != nil {
 		// Nothing was done, so nothing is counted.
@@ -285,5 +293,6 @@ func (r *run) stagePlan(ctx context.Context, tx *warehouse.Tx, p plan) error {
 		return errChanged
 	}
 	tx.Edit(o).SetOperation(record.OpVacuum)
+	makeRoomFor(o)
 	return stageExpiry(tx, o, d, now.tags, now.snapshots)
 }

@@ -109,6 +109,7 @@ func (s *Service) vacuum(ctx context.Context, request VacuumRequest, stopAt func
 
 // do returns an error only if it has changed nothing. Otherwise its result says how far it came.
 func (r *run) do(ctx context.Context, stopAt time.Time) (*Vacuum, []target, error) {
+	defer limitGarbage(r.w.Cached())()
 	ended := r.giveUpEnded(ctx)
 	targets, left, err := r.markAll(ctx, r.w.Cached(), stopAt)
 	complete := left == "" && err == nil
