@@ -63,7 +63,7 @@ func (l *Lake) Stream(name ident.Name, stream Stream) {
 		if l.W.Cached().Format() >= 2 {
 			change.Streak = o.Streak.Next(&change.Summary)
 		}
-		change.File.Location = fmt.Sprintf("%s/metadata/%05d-%s.metadata.json", o.Location, change.Version, uuid.New())
+		change.File.Location = StreamedFile(o.Location, change.Version)
 		change.Payload, err = json.Marshal(record.Payload{Updates: updates, AppliedMs: l.W.Now().UnixMilli()})
 		require.NoError(l.T, err)
 		if i == stream.Commits-1 {
@@ -87,6 +87,12 @@ func (l *Lake) Stream(name ident.Name, stream Stream) {
 		}
 	}
 	l.W.Log().AwaitQuiet(l.Ctx)
+}
+
+// StreamedFile is the location that Stream gives the metadata file of a version.
+func StreamedFile(home string, version int64) string {
+	id := uuid.NewMD5(uuid.Nil, fmt.Append(nil, home, version))
+	return fmt.Sprintf("%s/metadata/%05d-%s.metadata.json", home, version, id)
 }
 
 // Log puts a commit into the log unchecked.

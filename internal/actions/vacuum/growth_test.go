@@ -6,8 +6,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"os"
-	"path/filepath"
+	"iter"
 	"runtime"
 	"strings"
 	"sync/atomic"
@@ -22,7 +21,6 @@ import (
 	"github.com/backfloe/backfloe/internal/base/ident"
 	"github.com/backfloe/backfloe/internal/iceberg/metadata"
 	"github.com/backfloe/backfloe/internal/objstore"
-	"github.com/backfloe/backfloe/internal/objstore/local"
 	"github.com/backfloe/backfloe/internal/objstore/memory"
 	"github.com/backfloe/backfloe/internal/testlake"
 	"github.com/backfloe/backfloe/internal/testlake/tabletest"
@@ -32,17 +30,23 @@ import (
 
 var growthSize = flag.Int("growth-size", 100_000, "how many commits or tables the benchmarks of growth make")
 
-// countedStore counts the reads of log entries. Unlike a Faulty it keeps no trace, which would count as memory.
+// countedStore counts reads and listings. Unlike a Faulty it keeps no trace, which would count as memory.
 type countedStore struct {
 	objstore.Store
-	entryReads atomic.Int64
+	calls, entryReads atomic.Int64
 }
 
 func (s *countedStore) Get(ctx context.Context, location string, limit int64) ([]byte, error) {
+	s.calls.Add(1)
 	if strings.Contains(location, "/_backfloe/log/") {
 		s.entryReads.Add(1)
 	}
 	return s.Store.Get(ctx, location, limit)
+}
+
+func (s *countedStore) List(ctx context.Context, folder, after string) iter.Seq2[objstore.Info, error] {
+	s.calls.Add(1)
+	return s.Store.List(ctx, folder, after)
 }
 
 // untraced returns a replica on a store, with the clock and root of options.
@@ -105,120 +109,86 @@ func TestPurgedTablesLeaveTheStateAsSmallAsBefore(t *testing.T) {
 	require.Less(t, len(l.encodedState()), len(before)+300)
 }
 
-func BenchmarkPurgedTables(b *testing.B) {
+// liveBytes is the heap after two collections, since a pool takes two to empty.
+func liveBytes() float64 {
+	runtime.GC()
+	runtime.GC()
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return float64(stats.HeapAlloc)
+}
+
+// reportPurges purges tables on a replica of its own. It measures memory by letting go of the replica, and then of
+// its state.
+func reportPurges(b *testing.B, options testlake.Options, tables int, label string) {
 	const perRound = 2000
-	l := newUntraced(b, testlake.Root)
-	l.purgeMany(1)
-	b.ReportMetric(float64(len(l.encodedState())), "state-bytes-before")
-	for range *growthSize / perRound {
-		l.purgeMany(perRound)
+	w, err := warehouse.Open(b.Context(), warehouse.Config{
+		Root: options.Root, Store: options.Bucket, Now: options.Clock.Now, Unrestricted: true,
+	})
+	require.NoError(b, err)
+	l := lakeOf(&testlake.Lake{Options: options, T: b, Ctx: b.Context(), W: w})
+	for left := tables; left > 0; left -= perRound {
+		l.purgeMany(min(left, perRound))
 	}
-	l.W.Log().AwaitQuiet(l.Ctx)
-	b.ReportMetric(float64(len(l.encodedState())), "state-bytes-after")
-	b.ReportMetric(float64(len(l.Files(l.W.Own("checkpoints")))), "checkpoints")
-	b.ReportMetric(float64(l.Position()), "entries")
+	w.Log().AwaitQuiet(l.Ctx)
+	b.ReportMetric(float64(len(l.Files(w.Own("checkpoints")))), "checkpoints-"+label)
+	require.NoError(b, w.Log().WriteCheckpoint(l.Ctx, w.Log().Cached()))
+	checkpoint, err := l.Bucket.Stat(l.Ctx, w.Log().CheckpointLocation(l.Position()))
+	require.NoError(b, err)
+	b.ReportMetric(float64(checkpoint.Size), "checkpoint-B-"+label)
+	b.ReportMetric(float64(len(l.encodedState())), "encoded-B-"+label)
+
+	state := w.Cached()
+	withReplica := liveBytes()
+	require.NoError(b, w.Close(b.Context()))
+	withState := liveBytes()
+	runtime.KeepAlive(state)
+	b.ReportMetric(withState-liveBytes(), "state-B-"+label)
+	b.ReportMetric((withReplica-withState)/1e6, "caches-MB-"+label)
+	runtime.KeepAlive(options.Bucket)
+}
+
+func BenchmarkPurgedTables(b *testing.B) {
+	options := newUntraced(b, testlake.Root).Options
+	reportPurges(b, options, 1, "before")
+	reportPurges(b, options, *growthSize, "after")
 }
 
 // usageOfBatches measures usage, on a new replica, of tables that were created and changed in batches.
-func usageOfBatches(t testing.TB, tables, perCommit int, value string) (entryReads int64, took, cpu time.Duration) {
+func usageOfBatches(t testing.TB, tables, perCommit int, value string) (store *countedStore, cpu time.Duration) {
 	l := newUntraced(t, testlake.Root)
 	l.inCommitsOf(perCommit, tables, func(tx *warehouse.Tx, o *record.Object, d record.Document) error {
 		_, err := tx.Edit(o).Apply(d, set("key", value))
 		return err
 	})
+	l.W.Log().AwaitQuiet(l.Ctx)
 	require.NoError(t, l.W.Log().WriteCheckpoint(l.Ctx, l.W.Log().Cached()))
-	store := &countedStore{Store: l.Bucket}
+	store = &countedStore{Store: l.Bucket}
 	l = untraced(t, l.Options, store)
+	store.calls.Store(0)
 	store.entryReads.Store(0)
 	runtime.GC()
-	began, cpuBefore := time.Now(), cpuTime(t)
+	cpuBefore := cpuTime(t)
 	usage, err := l.Usage(l.Ctx, UsageRequest{})
 	require.NoError(t, err)
 	require.Len(t, usage.Tables, min(tables, mostListed))
-	return store.entryReads.Load(), time.Since(began), cpuTime(t) - cpuBefore
+	return store, cpuTime(t) - cpuBefore
 }
 
 func TestUsageReadsASharedEntryOnce(t *testing.T) {
 	// Large changes make a few entries more than the cache holds.
 	const tables, perCommit = 1200, 100
-	reads, _, _ := usageOfBatches(t, tables, perCommit, strings.Repeat("x", 14<<10))
-	require.LessOrEqual(t, reads, int64(2*tables/perCommit+2))
+	store, _ := usageOfBatches(t, tables, perCommit, strings.Repeat("x", 14<<10))
+	require.LessOrEqual(t, store.entryReads.Load(), int64(2*tables/perCommit+2))
 }
 
 func BenchmarkUsage(b *testing.B) {
 	for _, tables := range []int{*growthSize / 10, *growthSize / 2} {
 		b.Run(fmt.Sprint("tables=", tables), func(b *testing.B) {
-			reads, took, cpu := usageOfBatches(b, tables, 500, "value")
-			b.ReportMetric(float64(reads), "entry-reads")
-			b.ReportMetric(float64(took.Microseconds())/float64(tables), "µs/table")
+			store, cpu := usageOfBatches(b, tables, 500, "value")
+			b.ReportMetric(float64(store.entryReads.Load()), "entry-reads")
+			b.ReportMetric(float64(store.calls.Load())/float64(tables), "calls/table")
 			b.ReportMetric(float64(cpu.Microseconds())/float64(tables), "cpu-µs/table")
-		})
-	}
-}
-
-// sharedLists stands for a manifest list of each snapshot's own, and serves the same bytes for all.
-type sharedLists struct {
-	objstore.Store
-	real string
-}
-
-const madeUpList = "/metadata/made-up-"
-
-func (s sharedLists) resolve(location string) string {
-	if strings.Contains(location, madeUpList) {
-		return s.real
-	}
-	return location
-}
-
-func (s sharedLists) Get(ctx context.Context, location string, limit int64) ([]byte, error) {
-	return s.Store.Get(ctx, s.resolve(location), limit)
-}
-
-// streamOnDisk writes a warehouse with one long stream into a folder, so that its store takes no memory.
-func streamOnDisk(b *testing.B, folder string, maxSnapshots int) (testlake.Options, objstore.Store) {
-	l := newUntraced(b, "file://"+folder)
-	l.create(orders)
-	home := l.Meta(orders).Location()
-	files := make([]string, *growthSize)
-	for i := range files {
-		files[i] = fmt.Sprintf("%s/data/%d.parquet", home, i)
-	}
-	head := commitFiles(b, l.W, orders, nil, files...)
-	l.Stream(orders, testlake.Stream{
-		Commits: *growthSize, MaxSnapshots: maxSnapshots,
-		ManifestList: func(i int) string { return fmt.Sprint(home, madeUpList, i, ".avro") },
-	})
-	for _, location := range l.Files(l.Root) {
-		data, err := l.Bucket.Get(l.Ctx, location, warehouse.DefaultMaxMetadataBytes)
-		require.NoError(b, err)
-		path := strings.TrimPrefix(location, "file://")
-		require.NoError(b, os.MkdirAll(filepath.Dir(path), 0o700))
-		require.NoError(b, os.WriteFile(path, data, 0o600))
-		require.NoError(b, l.Bucket.Delete(l.Ctx, location))
-	}
-	return testlake.Options{Root: l.Root, Clock: l.Clock}, sharedLists{local.New(), head.ManifestList}
-}
-
-// BenchmarkLongWindow vacuums a table with a commit a second, of which the first thousand have left the window.
-func BenchmarkLongWindow(b *testing.B) {
-	for _, maxSnapshots := range []int{0, 500} {
-		folder := b.TempDir()
-		var options testlake.Options
-		var store objstore.Store
-		// What built the warehouse is let go when this ends.
-		b.Run(fmt.Sprintf("max_snapshots=%d/build", maxSnapshots), func(b *testing.B) {
-			options, store = streamOnDisk(b, folder, maxSnapshots)
-		})
-		b.Run(fmt.Sprintf("max_snapshots=%d/vacuum", maxSnapshots), func(b *testing.B) {
-			options.Clock.Pass(warehouse.DefaultRetention - time.Duration(*growthSize-1000)*time.Second)
-			peak := watchMemory()
-			l := untraced(b, options, store)
-			result := l.vacuumAll()
-			b.ReportMetric(peak(), "peak-MB")
-			b.ReportMetric(float64(l.W.Cached().Find(record.KindTable, orders).File.Bytes)/1e6, "metadata-MB")
-			require.Empty(b, result.Warnings)
-			require.Equal(b, action.Applied, result.Status)
 		})
 	}
 }
