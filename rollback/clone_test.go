@@ -30,7 +30,9 @@ func (l *lake) pins(name ident.Name) (tags []string) {
 func TestACloneOfThePastSharesFilesAndTakesItsOwnWrites(t *testing.T) {
 	l := newLake(t)
 	source := l.Create(orders,
-		tabletest.Definition{Properties: map[string]string{"write.data.path": testlake.Root + "/data"}})
+		tabletest.Definition{Properties: map[string]string{
+			"write.data.path": testlake.Root + "/data", "write.location-provider.impl": "com.example.Provider",
+		}})
 	source.AppendNew(2)
 	want := l.Rows(orders)
 	source.DropColumn("amount")
@@ -40,6 +42,7 @@ func TestACloneOfThePastSharesFilesAndTakesItsOwnWrites(t *testing.T) {
 	require.Zero(t, l.Store.Counts()["Copy"])
 	require.Equal(t, want, l.Rows(copied))
 	require.NotContains(t, l.Meta(copied).Properties(), "write.data.path")
+	require.NotContains(t, l.Meta(copied).Properties(), "write.location-provider.impl")
 	require.NotEqual(t, l.Meta(orders).UUID(), l.Meta(copied).UUID())
 	l.Add(copied, 7)
 	l.Add(orders, 8)

@@ -167,7 +167,6 @@ func (at tableAt) timeMs() int64 {
 // properties leave an engine's cleanup nothing to delete, and its writes nowhere to go but the scratch folder.
 func (at tableAt) properties() map[string]string {
 	properties := at.table.PropertiesToFork(at.state)
-	delete(properties, "write.location-provider.impl")
 	properties[warehouse.GCProperty] = "false"
 	return properties
 }

@@ -186,7 +186,8 @@ func (t *Table) PropertiesToFork(s *State) map[string]string {
 	}
 	// A table that wrote where this one does would lose its files to this one's orphan removal.
 	maps.DeleteFunc(properties, func(key, _ string) bool {
-		return slices.Contains(record.PathProperties, key) || strings.HasPrefix(key, record.OwnPropertyPrefix)
+		setsPath := slices.Contains(record.PathProperties, key) || key == "write.location-provider.impl"
+		return setsPath || strings.HasPrefix(key, record.OwnPropertyPrefix)
 	})
 	return properties
 }
