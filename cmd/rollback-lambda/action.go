@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -102,7 +101,7 @@ func (f *function) call(ctx context.Context, d delivery) ([]byte, error) {
 	}
 	var copied atomic.Pointer[progress.Step]
 	watched := progress.Watch(ctx, func(step progress.Step) {
-		if strings.HasPrefix(step.Stage, "copying") || unitsOf[step.Stage] != "" {
+		if unitsOf[step.Stage] != "" {
 			copied.Store(&step)
 		}
 	})
@@ -123,15 +122,18 @@ func (f *function) call(ctx context.Context, d delivery) ([]byte, error) {
 		next = action.With(next, action.FieldIdempotencyKey, d.key)
 	}
 	step := copied.Load()
-	unit := cmp.Or(unitsOf[step.Stage], "bytes copied")
+	unit := unitsOf[step.Stage]
 	return nil, incomplete.Errorf("the function ran out of time with %d of %d %s", step.Done, step.Total, unit).
 		Hintf("Nothing was committed, and the copies are kept for 12 hours. To go on, send: %s", next.JSON())
 }
 
-// unitsOf has the stages of progress, beside those that copy bytes, whose work a repeat finds again.
+// unitsOf has the stages of progress whose work a repeat finds again.
 var unitsOf = map[string]string{
-	"writing files": "files written", "putting files back": "files put back",
-	backups.CopyingTables: "tables backed up", backups.CopyingLog: "log entries backed up",
+	progress.CopyingBytes:     "bytes copied",
+	progress.WritingFiles:     "files written",
+	progress.PuttingFilesBack: "files put back",
+	backups.CopyingTables:     "tables backed up",
+	backups.CopyingLog:        "log entries backed up",
 }
 
 func readRequest(body []byte) (action.Action, action.Request, error) {

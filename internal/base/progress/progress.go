@@ -15,6 +15,13 @@ type Step struct {
 	Total int64 `json:"total"`
 }
 
+// The work of these stages is found again by a request that repeats one which was cut short.
+const (
+	CopyingBytes     = "copying bytes"
+	WritingFiles     = "writing files"
+	PuttingFilesBack = "putting files back"
+)
+
 type watcherKey struct{}
 
 // Watch returns a context whose work reports to watch, one call at a time.

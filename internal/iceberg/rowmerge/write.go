@@ -73,7 +73,7 @@ func (p *Plan) writeRows(ctx context.Context, operationID string) error {
 		}
 	}
 	added := make([]iceberg.DataFile, len(outputs))
-	advance := progress.Start(ctx, "writing files", int64(len(outputs)))
+	advance := progress.Start(ctx, progress.WritingFiles, int64(len(outputs)))
 	err = inWorkers(ctx, 0, len(outputs), func(ctx context.Context, indexes func(func(int) bool)) (err error) {
 		for i := range indexes {
 			if added[i], err = p.replacement.Store(ctx, p.newFile(ctx, outputs[i], format)); err != nil {

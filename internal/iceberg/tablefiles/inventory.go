@@ -174,7 +174,7 @@ func (v *Inventory) Check(ctx context.Context) (*Losses, error) {
 
 // PutBack makes old versions that Check gave current again. After a failure, a new Check finds those that are left.
 func (v *Inventory) PutBack(ctx context.Context, versions []objstore.Version) error {
-	advance := progress.Start(ctx, "putting files back", int64(len(versions)))
+	advance := progress.Start(ctx, progress.PuttingFilesBack, int64(len(versions)))
 	return inParallel(ctx, requestWorkers, versions, func(ctx context.Context, _ int, old objstore.Version) error {
 		if err := v.finder.PutBack(ctx, old); err != nil {
 			return asMissing(old.Location, err)

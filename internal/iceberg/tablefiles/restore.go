@@ -129,7 +129,7 @@ func (r *restorer) restoreAll(ctx context.Context, files []*file) (map[*file]cop
 			nulledIn[f] = nulled[i]
 		}
 	}
-	advance := progress.Start(ctx, "copying bytes", total)
+	advance := progress.Start(ctx, progress.CopyingBytes, total)
 	all := make(map[*file]copiedFile, len(files))
 	run := func(workers int, files []*file, restore func(context.Context, *file) (copiedFile, error)) error {
 		results := make([]copiedFile, len(files))
