@@ -68,8 +68,8 @@ func erasureNotes(commit *record.Commit) (notes []json.RawMessage) {
 	return notes
 }
 
-// dropErased deletes every version of the copies that erasures have given up, unless another table needs them.
-// It follows the cut that has those erasures, so there is always a cut that is whole.
+// dropErased deletes every version of the copies that erasures have given up, unless a cut needs them for
+// another table. It follows the cut that has those erasures, so there is always a cut that is whole.
 func (r *run) dropErased(ctx context.Context) error {
 	latest := r.head.State.LastErasure()
 	if latest == r.last.Erasures {
@@ -79,12 +79,8 @@ func (r *run) dropErased(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if len(doomed) > 0 {
-		needed, err := r.neededBy(ctx, []*backup.Cut{r.last})
-		if err != nil {
-			return err
-		}
-		doomed = slices.DeleteFunc(doomed, func(v objstore.Version) bool { return needed.has(v.Location) })
+	if doomed, err = r.withoutNeeded(ctx, doomed); err != nil {
+		return err
 	}
 	var plain []string
 	var versions []objstore.Version
@@ -103,6 +99,30 @@ func (r *run) dropErased(ctx context.Context) error {
 	}
 	r.result.FilesDeleted += int64(len(doomed))
 	return r.amend(ctx, func(cut *backup.Cut) { cut.Erasures = latest })
+}
+
+// withoutNeeded takes out the copies that any cut needs. Damage to an earlier cut must not hold up an erasure.
+func (r *run) withoutNeeded(ctx context.Context, copies []objstore.Version) ([]objstore.Version, error) {
+	if len(copies) == 0 {
+		return nil, nil
+	}
+	needed, err := r.neededBy(ctx, []*backup.Cut{r.last})
+	if err != nil {
+		return nil, err
+	}
+	isNeeded := func(v objstore.Version) bool { return needed.has(v.Location) }
+	if copies = slices.DeleteFunc(copies, isNeeded); len(copies) == 0 {
+		return nil, nil
+	}
+	cuts, err := r.backup.Cuts(ctx)
+	if err != nil {
+		return nil, err
+	}
+	needed.despiteDamage = true
+	if err := needed.find(ctx, cuts); err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(copies, isNeeded), nil
 }
 
 // GivenUp returns the test for the files of a cut that erasures have deleted, though Object Lock may have kept their

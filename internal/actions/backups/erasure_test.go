@@ -11,6 +11,7 @@ import (
 
 	"github.com/backfloe/backfloe/internal/action"
 	"github.com/backfloe/backfloe/internal/actions/erase"
+	"github.com/backfloe/backfloe/internal/iceberg/metadata"
 	"github.com/backfloe/backfloe/internal/objstore"
 	"github.com/backfloe/backfloe/internal/objstore/local"
 	"github.com/backfloe/backfloe/internal/testlake"
@@ -82,5 +83,22 @@ func TestAnErasureThatLandsDuringARunTakesNothingFromItsCut(t *testing.T) {
 	require.Empty(t, s.verify(0).Problems)
 
 	s.backUp()
+	s.requireWhole(orders)
+}
+
+func TestAnErasedFileLeavesTheBackupThoughAnEarlierCutsOwnManifestNamesIt(t *testing.T) {
+	s := newSite(t)
+	first := s.withOrders()
+	files := s.filesOf(orders, first)
+	s.backUp()
+	s.Add(orders, 2)
+	s.Commit(orders, metadata.RemoveSnapshots(first.ID))
+	s.lose(first.ManifestList)
+	s.backUp()
+
+	_, err := erase.New(s.W).Erase(s.Ctx, erase.Request{Scope: action.Scope{Table: orders}, Where: "id = 1", Now: true})
+	require.NoError(t, err)
+	s.backUp()
+	assert.False(t, s.hasCopy(files[2]))
 	s.requireWhole(orders)
 }

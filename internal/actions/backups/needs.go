@@ -25,7 +25,7 @@ type needs struct {
 	// before another has taken its place.
 	newest   *warehouse.Warehouse
 	failSafe time.Duration
-	// despiteDamage passes over what the backup has lost. It is only for a caller who deletes no copy.
+	// despiteDamage passes over what the backup has lost. Pruning must not set it.
 	despiteDamage bool
 
 	mu    sync.Mutex
@@ -117,17 +117,23 @@ func (n *needs) addObject(ctx context.Context, added span, o *record.Object) err
 		}
 		return nil
 	}
-	givenUp, err := givenUpBy(ctx, n.newest, o)
+	gone, err := n.newest.Erased(ctx, o.UUID)
 	if err != nil {
 		return err
 	}
+	givenUp, walker := gone.GivenUp, ""
+	// What this table passes over in a manifest, another that shares the manifest may need.
+	if !gone.Empty() {
+		walker = "#" + o.UUID
+	}
+	skip := func(location string) bool { return givenUp(location) || n.wasWalked(location+walker) }
 	for _, location := range slices.DeleteFunc(d.Table.StatisticsFiles(), givenUp) {
 		n.add(location)
 	}
 	snapshots, err := added.snapshots(ctx, o, d)
 	for _, s := range snapshots {
-		if err == nil && !givenUp(s.ManifestList) && (s.ManifestList == "" || !n.wasWalked(s.ManifestList)) {
-			err = n.addSnapshot(ctx, added.w.Files(), d.Table, s, givenUp, isPresent(o, d.Table, s))
+		if err == nil && (s.ManifestList == "" || !skip(s.ManifestList)) {
+			err = n.addSnapshot(ctx, added.w.Files(), d.Table, s, skip, givenUp, isPresent(o, d.Table, s))
 		}
 	}
 	if err != nil {
@@ -137,16 +143,18 @@ func (n *needs) addObject(ctx context.Context, added span, o *record.Object) err
 }
 
 func (n *needs) addSnapshot(
-	ctx context.Context, copies objstore.Store, table *metadata.Table, s *metadata.Snapshot, givenUp func(string) bool,
-	present bool,
+	ctx context.Context, copies objstore.Store, table *metadata.Table, s *metadata.Snapshot,
+	skip, givenUp func(string) bool, present bool,
 ) error {
 	required := present && !n.despiteDamage
-	skip := func(manifest string) bool { return givenUp(manifest) || n.wasWalked(manifest) }
 	for file, err := range tablefiles.Walk(ctx, copies, table, s, skip) {
 		if _, missing := errors.AsType[*tablefiles.MissingError](err); err != nil && (required || !missing) {
 			return err
 		}
-		n.add(file.Location)
+		// An erasure can't record a manifest that vacuum had deleted, so one from an earlier cut may lead here.
+		if !givenUp(file.Location) {
+			n.add(file.Location)
+		}
 	}
 	return nil
 }

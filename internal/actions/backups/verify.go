@@ -158,7 +158,9 @@ func (v *verifier) checkObject(ctx context.Context, whole span, o *record.Object
 			return err
 		case missing == nil:
 		// A list is copied last, so one that is absent marks a state that was lost before the backup came to it.
-		case givenUp(s.ManifestList), missing.Location == s.ManifestList && missing.absent && !isPresent(o, d.Table, s):
+		case givenUp(s.ManifestList), missing.Location == s.ManifestList && missing.absent && !isPresent(o, d.Table, s),
+			// An erasure can't record a list that only the backup still had.
+			givenUp(missing.Location) && !isPresent(o, d.Table, s):
 			notRestorable = append(notRestorable, strconv.FormatInt(s.ID, 10))
 		default:
 			v.problem(verify.Finding{
