@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/backfloe/backfloe/internal/base/problem"
 	"github.com/backfloe/backfloe/internal/objstore/memory"
 	"github.com/backfloe/backfloe/internal/testlake"
 	"github.com/backfloe/backfloe/internal/testlake/storetest"
@@ -129,14 +130,58 @@ func TestATableThatALaterErasureBreaksIsDroppedDespiteClonesAndProtection(t *tes
 	require.Nil(t, restored.object(copied))
 }
 
-func TestAnErasureBetweenTwoTriesReachesWhatTheFirstCopied(t *testing.T) {
+func TestWhatAnErasureSparedOutlastsALaterErasure(t *testing.T) {
 	l := newLake(t, testlake.Options{})
 	l.withPerson("")
-	request := l.request(l.backUp(), newRoot)
-	require.Error(t, l.interrupted(request, stopAt("Put", firstEntry)))
-	l.erasePerson(true)
+	l.Filled(customers, 1)
+	l.call("clone", fields{"table": orders, "as": copied})
+	l.call("erase", fields{"table": copied, "where": "id = 2", "now": true})
 	l.backUp()
+	l.Drop(orders, true)
+	for range 4 {
+		l.Clock.Pass(8 * day)
+		l.call("vacuum", fields{})
+	}
+	l.Drop(copied, true)
+	for range 2 {
+		l.Clock.Pass(8 * day)
+		l.call("vacuum", fields{})
+	}
+	l.call("erase", fields{"table": customers, "where": "id = 1", "now": true})
 
-	must(Run(l.Ctx, request))
-	require.Len(t, l.open(request).dataFiles(), 1)
+	request := l.request(l.backUp(), newRoot)
+	request.Cut = 1
+	_, err := Run(l.Ctx, request)
+	require.NoError(t, err)
+	require.Equal(t, []string{"1", "2", "3", "4"}, l.open(request).Column(orders, "id"))
+}
+
+func TestARestoreDoesNotGoOnAfterAnErasure(t *testing.T) {
+	for _, second := range []bool{false, true} {
+		l := newLake(t, testlake.Options{})
+		l.withPerson("")
+		request := l.request(l.backUp(), newRoot)
+		request.Cut = 1
+		// The first try then writes a file without row 2. No record names that file, so none says that it has row 3.
+		if second {
+			l.erasePerson(false)
+			l.backUp()
+		}
+		require.Error(t, l.interrupted(request, stopAt("Put", firstEntry)))
+		l.call("erase", fields{"table": orders, "where": "id = 3", "now": !second})
+		l.backUp()
+
+		for _, request.DryRun = range []bool{true, false} {
+			_, err := Run(l.Ctx, request)
+			require.ErrorIs(t, err, problem.Conflict)
+			require.ErrorContains(t, err, "rows were erased after the restore")
+		}
+		request.To.Store = memory.NewVersioned(l.Clock.Now)
+		must(Run(l.Ctx, request))
+		if restored := l.open(request); second {
+			require.Equal(t, []string{"1", "4"}, restored.Column(orders, "id"))
+		} else {
+			require.Empty(t, storetest.Search(t, request.To.Store, newRoot, address[:13]))
+		}
+	}
 }

@@ -242,3 +242,22 @@ func TestATableThatNamesALogEntryDoesNotOverwriteIt(t *testing.T) {
 		l.W.Log().EntryLocation(1)))
 	l.restore(l.request(l.backUp(), newRoot)).requireRowsOf(orders, table)
 }
+
+func TestATryThatIsOvertakenAtItsLastCommitLeavesAccessAsItIs(t *testing.T) {
+	l := newLake(t, testlake.Options{})
+	l.Filled(orders, 1)
+	l.call("principal", fields{"operation": "create", "name": "leaver"})
+	request := l.request(l.backUp(), newRoot)
+	var revoked []string
+	err := l.interrupted(request, func(call storetest.Call, _ context.CancelFunc) storetest.Fault {
+		isCommit := call.Op == "Create" && strings.Contains(call.Location, "/log/")
+		if isCommit && !strings.HasSuffix(call.Location, firstEntry) && revoked == nil {
+			served := l.restore(request)
+			served.call("principal", fields{"operation": "delete", "name": "leaver"})
+			revoked = append([]string{}, served.accessNotes()...)
+		}
+		return storetest.None
+	})
+	require.ErrorIs(t, err, problem.AlreadyExists)
+	require.ElementsMatch(t, revoked, l.open(request).accessNotes())
+}

@@ -13,8 +13,8 @@ import (
 
 // finish makes the restore's own commits, and then lets servers in.
 func (j *job) finish(ctx context.Context, log *newLog) error {
-	// A second try may have finished meanwhile. These commits would then take a served warehouse's access back.
-	if err := j.target.checkClaim(ctx, j.origin()); err != nil {
+	// A second try may have finished meanwhile. Its entries must then stay.
+	if err := j.target.checkClaim(ctx); err != nil {
 		return err
 	}
 	if err := j.dropStaleEntries(ctx, log); err != nil {
@@ -38,7 +38,7 @@ func (j *job) finish(ctx context.Context, log *newLog) error {
 	if err := j.commitNotes(ctx, w); err != nil {
 		return err
 	}
-	if err := j.target.checkClaim(ctx, j.origin()); err != nil {
+	if err := j.target.checkClaim(ctx); err != nil {
 		return err
 	}
 	if err := j.target.write(ctx, j.target.log.EntryLocation(1), log.first); err != nil {
@@ -90,7 +90,7 @@ func (j *job) openUnfinished(ctx context.Context, log *newLog) (*warehouse.Wareh
 		if location == first || objstore.Within(checkpoints, location) {
 			return private
 		}
-		return j.target.Store
+		return whileClaimed{j.target.Store, j.target}
 	})
 	return warehouse.Open(ctx, cfg)
 }

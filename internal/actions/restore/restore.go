@@ -19,6 +19,7 @@ import (
 	"github.com/backfloe/backfloe/internal/action"
 	"github.com/backfloe/backfloe/internal/actions/backups"
 	"github.com/backfloe/backfloe/internal/base/problem"
+	"github.com/backfloe/backfloe/internal/commitlog"
 	"github.com/backfloe/backfloe/internal/iceberg/relocate"
 	"github.com/backfloe/backfloe/internal/objstore"
 	"github.com/backfloe/backfloe/internal/warehouse"
@@ -135,6 +136,10 @@ func (j *job) plan(ctx context.Context) error {
 		j.result.Status = action.Unchanged
 	}
 	j.countObjects()
+	j.target.marker = marker{commitlog.UnfinishedFormat, j.origin(), j.newest.Cached().LastErasure()}
+	if j.result.Resumed {
+		return j.target.checkClaim(ctx)
+	}
 	return nil
 }
 
@@ -162,7 +167,7 @@ func (j *job) apply(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := j.target.claim(ctx, j.origin(), givenUp); err != nil {
+	if err := j.target.claim(ctx); err != nil {
 		return err
 	}
 	j.files = newFiles(j.From.Files(), j.target, j.paths, givenUp)

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 	"sync/atomic"
 
 	"github.com/backfloe/backfloe/internal/base/parallel"
@@ -22,6 +21,8 @@ import (
 type marker struct {
 	Format    int    `json:"format"`
 	Restoring origin `json:"restoring"`
+	// Erasures marks the backup's last erasure when the restore began.
+	Erasures string `json:"erasures,omitempty"`
 }
 
 // target is the location that is restored to.
@@ -30,6 +31,8 @@ type target struct {
 	log  *commitlog.Log[*warehouse.State, record.Commit]
 	from *backup.Backup
 
+	// marker is this restore's.
+	marker marker
 	// earlier has the files that earlier tries left.
 	earlier filelist.Set
 	// storeCopies is true until the store has refused to copy from the backup by itself.
@@ -51,8 +54,11 @@ func newTarget(request Request) *target {
 
 // inspect returns the origin of the restore that the location holds, or nil if it is empty. It refuses all else.
 func (t *target) inspect(ctx context.Context) (_ *origin, finished bool, _ error) {
-	if begun, err := t.readMarker(ctx); begun != nil || err != nil {
-		return begun, false, err
+	switch begun, err := t.readMarker(ctx); {
+	case err != nil:
+		return nil, false, err
+	case begun != nil:
+		return &begun.Restoring, false, nil
 	}
 	for info, err := range t.Store.List(ctx, t.Root, "") {
 		if err != nil {
@@ -67,7 +73,7 @@ func (t *target) inspect(ctx context.Context) (_ *origin, finished bool, _ error
 }
 
 // readMarker returns nil if the first slot holds no marker.
-func (t *target) readMarker(ctx context.Context) (*origin, error) {
+func (t *target) readMarker(ctx context.Context) (*marker, error) {
 	const maxMarkerBytes = 16 << 10
 	data, err := t.Store.Get(ctx, t.log.EntryLocation(1), maxMarkerBytes)
 	if err != nil && !errors.Is(err, objstore.ErrNotFound) && !errors.Is(err, objstore.ErrTooLarge) {
@@ -75,7 +81,7 @@ func (t *target) readMarker(ctx context.Context) (*origin, error) {
 	}
 	var found marker
 	if json.Unmarshal(data, &found) == nil && found.Format == commitlog.UnfinishedFormat {
-		return &found.Restoring, nil
+		return &found, nil
 	}
 	return nil, nil
 }
@@ -106,40 +112,56 @@ func (t *target) unreachable(err error) error {
 		Hintf("Check that the bucket exists, and that these credentials may list, read and write it.")
 }
 
-// claim puts the marker in place unless it is there, and notes what earlier tries left. Of that, it deletes what an
-// erasure has given up since.
-func (t *target) claim(ctx context.Context, from origin, givenUp func(original string) bool) error {
-	data, err := json.Marshal(marker{commitlog.UnfinishedFormat, from})
+// claim puts the marker in place unless it is there, and notes what earlier tries left.
+func (t *target) claim(ctx context.Context) error {
+	data, err := json.Marshal(t.marker)
 	if err != nil {
 		return err
 	}
 	if err := t.Store.Create(ctx, t.log.EntryLocation(1), data); !errors.Is(err, objstore.ErrExists) {
 		return err
 	}
-	var erased []string
 	for info, err := range t.Store.List(ctx, t.Root, "") {
 		if err != nil {
 			return err
 		}
-		if givenUp(t.from.Home + strings.TrimPrefix(info.Location, t.Root)) {
-			erased = append(erased, info.Location)
-		} else {
-			t.earlier.Add(info.Location)
-		}
+		t.earlier.Add(info.Location)
 	}
-	if err := t.checkClaim(ctx, from); err != nil || len(erased) == 0 {
-		return err
-	}
-	return t.Store.Delete(ctx, erased...)
+	return t.checkClaim(ctx)
 }
 
-// checkClaim covers a server or another restore that got to the first slot meanwhile.
-func (t *target) checkClaim(ctx context.Context, from origin) error {
-	begun, err := t.readMarker(ctx)
-	if err == nil && (begun == nil || *begun != from) {
+// checkClaim covers a server or another restore that got to the first slot meanwhile. It also refuses to go on after
+// an erasure, whose record can't name the files that an earlier try wrote itself.
+func (t *target) checkClaim(ctx context.Context) error {
+	switch begun, err := t.readMarker(ctx); {
+	case err != nil:
+		return err
+	case begun == nil || begun.Restoring != t.marker.Restoring:
 		return t.notEmpty(t.log.EntryLocation(1))
+	case begun.Erasures != t.marker.Erasures:
+		return problem.Conflict.Errorf("rows were erased after the restore to %s began, and what it has written may "+
+			"hold them", t.Root).
+			Hintf("Delete everything in that location, with any old versions, and restore again.")
 	}
-	return err
+	return nil
+}
+
+// whileClaimed is the target's store for the restore's own commits. Another try may finish at any time, and a commit
+// on top of a server's would take back its changes to access. An entry is created only in the slot after those that
+// have been read, so if the marker is still there, none of those is a server's.
+type whileClaimed struct {
+	objstore.Store
+
+	target *target
+}
+
+func (s whileClaimed) Create(ctx context.Context, location string, data []byte) error {
+	if _, isEntry := s.target.log.PositionOf(location); isEntry {
+		if err := s.target.checkClaim(ctx); err != nil {
+			return objstore.Rejected(err)
+		}
+	}
+	return s.Store.Create(ctx, location, data)
 }
 
 // own is a location in the new catalog's folder.
