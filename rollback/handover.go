@@ -136,7 +136,7 @@ func errHandOver(why string, statements []string, staged string) error {
 // Spark's result, or returns the error that has the SQL.
 func (p *plan) chooseWorker(ctx context.Context, m *merge, table *timeline.Table) error {
 	if m.staged != nil {
-		return m.adoptStaged(ctx, table)
+		return m.adoptStaged(ctx, p.catalog, table)
 	}
 	if !m.rows.NeedsRows() {
 		return nil
@@ -156,7 +156,7 @@ func (p *plan) chooseWorker(ctx context.Context, m *merge, table *timeline.Table
 		return errNotStaged("of that name in " + table.Name().String())
 	}
 	refusal := fmt.Sprintf("%s was not changed: %s", table.Name(), why)
-	work, branch, err := m.handOver(ctx, table)
+	work, branch, err := m.handOver(ctx, p.catalog, table)
 	if errors.Is(err, problem.BadRequest) {
 		return problem.UnprocessableEntity.Errorf("%v. Spark can't do it the same way, because %v", refusal, err).
 			Hintf("%s", strings.TrimSpace(problem.From(err).Hint+" "+otherwise))
@@ -173,7 +173,9 @@ func (p *plan) chooseWorker(ctx context.Context, m *merge, table *timeline.Table
 
 // handOver returns the work for Spark and its branch. The name has the head that Spark starts from, and a digest
 // that changes with anything that would change the result.
-func (m *merge) handOver(ctx context.Context, table *timeline.Table) (*rowmerge.HandOver, string, error) {
+func (m *merge) handOver(
+	ctx context.Context, catalog *warehouse.State, table *timeline.Table,
+) (*rowmerge.HandOver, string, error) {
 	work, err := m.rows.HandOver(ctx,
 		func(s *metadata.Snapshot) (string, error) { return versionSuffix(ctx, table, s) })
 	if err != nil {
@@ -183,7 +185,8 @@ func (m *merge) handOver(ctx context.Context, table *timeline.Table) (*rowmerge.
 	statements, err := work.Statements("", ident.Name{table.ID}, "branch")
 	head := work.Head()
 	digest := warehouse.Digest(m.branch, statements, head.Schema.JSON(), head.Table.DefaultSpec().ID)
-	return work, fmt.Sprintf("%s%x_%s", metadata.StagingPrefix, uint64(head.Snapshot.ID), digest), err
+	branch := fmt.Sprintf("%s%x_%s", metadata.StagingPrefix, uint64(head.Snapshot.ID), digest)
+	return work, branch + catalog.StagingSuffix(table.UUID), err
 }
 
 // versionSuffix makes of a table's name that of a version which left main at a snapshot. It is "" if none did.
@@ -195,14 +198,14 @@ func versionSuffix(ctx context.Context, table *timeline.Table, snapshot *metadat
 	return fmt.Sprintf("#v%d", version.Version), nil
 }
 
-func (m *merge) adoptStaged(ctx context.Context, table *timeline.Table) error {
-	work, branch, err := m.handOver(ctx, table)
+func (m *merge) adoptStaged(ctx context.Context, catalog *warehouse.State, table *timeline.Table) error {
+	work, branch, err := m.handOver(ctx, catalog, table)
 	if err != nil && !errors.Is(err, problem.BadRequest) {
 		return err
 	}
 	if branch != m.staged.branch {
-		return problem.Conflict.Errorf("the branch %s was written for another request, or before a change of the "+
-			"schema or the partitioning", m.staged.branch).
+		return problem.Conflict.Errorf("the branch %s was written for another request, or before an erasure or a "+
+			"change of the schema or the partitioning", m.staged.branch).
 			Hintf("Send the very request that gave the SQL. If this is it: " + handOverAgain)
 	}
 	m.warnf("Spark did the work, so the counts are of whole files. Its output has the conflicts.")

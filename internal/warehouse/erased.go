@@ -93,6 +93,19 @@ func (e *Edit) RecordErasure(file record.File) error {
 // NoteErasure makes every commit that is being prepared start again, and ends the reuse of scratch tables.
 func (tx *Tx) NoteErasure() error { return tx.SetNote(record.ErasuresNote, rand.Text()) }
 
+// StagingSuffix ends the name of a branch that Spark is given to write. It changes with each erasure from the table,
+// and is empty before the first.
+func (s *State) StagingSuffix(tableUUID string) string {
+	var keys []string
+	for key := range s.NotesUnder(record.ErasedNotesOf(tableUUID)) {
+		keys = append(keys, key)
+	}
+	if len(keys) == 0 {
+		return ""
+	}
+	return "_" + Digest(keys)
+}
+
 // LastErasure differs between two states if an erasure lies between them. It is empty before the first.
 func (s *State) LastErasure() string {
 	note, _ := s.notes.Get(record.ErasuresNote)

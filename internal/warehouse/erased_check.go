@@ -2,6 +2,7 @@ package warehouse
 
 import (
 	"context"
+	"strings"
 
 	"github.com/backfloe/backfloe/internal/base/problem"
 	"github.com/backfloe/backfloe/internal/iceberg/erased"
@@ -29,6 +30,9 @@ func (e *Edit) checkNothingErased(ctx context.Context) error {
 	if err != nil || gone.Empty() {
 		return err
 	}
+	if err := e.checkNotStagedEarlier(); err != nil {
+		return err
+	}
 	next := e.Next
 	if next.IsZero() {
 		if next, err = e.tx.w.Document(ctx, e.Before); err != nil {
@@ -42,6 +46,23 @@ func (e *Edit) checkNothingErased(ctx context.Context) error {
 		}
 		if err := e.checkFilesNotErased(ctx, next.Table, snapshot, gone, read); err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+// checkNotStagedEarlier refuses the result of a hand-over to Spark that began before an erasure. Its files are new, so
+// no record names them, and they may have rows that Spark read from an earlier state.
+func (e *Edit) checkNotStagedEarlier() error {
+	if !e.tx.byClient {
+		return nil
+	}
+	for _, update := range e.Updates {
+		staging := update.Action == metadata.ActionSetRef && strings.HasPrefix(update.RefName, metadata.StagingPrefix)
+		if staging && !strings.HasSuffix(update.RefName, e.tx.base.StagingSuffix(e.after.UUID)) {
+			return problem.BadRequest.Errorf("the SQL for the branch %.100q was made before rows were erased from %s, "+
+				"and could bring them back", update.RefName, e.after.Name()).
+				Hintf("Nothing was changed. Send the revert or rollback again, without staged.")
 		}
 	}
 	return nil

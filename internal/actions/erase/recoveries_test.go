@@ -189,3 +189,47 @@ func TestSparkIsHandedNoStateWithAnErasedRow(t *testing.T) {
 	assert.Nil(t, problem.From(err).HandOver)
 	assert.Contains(t, problem.From(err).WithHint(), "erased rows")
 }
+
+func TestSparkCannotStageWhatItReadBeforeAnErasure(t *testing.T) {
+	l := newLake(t)
+	table := l.Create(orders, tabletest.Definition{})
+	table.Append(rows(1, 2, 3)...)
+	table.DeleteCopyOnWrite(2, 3)
+	l.services.Rollback.MaxMergeBytes = 1
+	handOver := func(request fields) string {
+		_, err := l.try("revert", request)
+		require.NotNil(t, problem.From(err).HandOver, "%v", err)
+		branch := problem.From(err).HandOver.Staged
+		l.Commit(orders, setRef(branch, "branch", l.Meta(orders).Head("main")))
+		return branch
+	}
+	// Another table's files stand for those that Spark writes.
+	spark := l.Create(testlake.Name("work.output"), tabletest.Definition{})
+	insert := func(branch string, ids ...int) error {
+		meta := l.Meta(orders)
+		change := addingAgain(spark, spark.Append(rows(ids...)...))
+		change.NowMs = meta.LastUpdatedMs()
+		id, snapshot, err := change.Write(l.Ctx, table.Store, meta, meta.Head(branch))
+		require.NoError(t, err)
+		_, err = l.W.CommitTable(l.Ctx, warehouse.Request{Name: orders, Updates: []metadata.Update{
+			metadata.AddSnapshot(snapshot),
+			metadata.SetRef(branch, metadata.Ref{Type: metadata.BranchRef, SnapshotID: id}),
+		}})
+		return err
+	}
+
+	request := fields{"table": orders, "version": 2, "key": []string{"id"}, "where": "id < 4"}
+	branch := handOver(request)
+	l.erase(false)
+	require.ErrorContains(t, insert(branch, 1, 2, 3), "before rows were erased")
+	request["staged"] = branch
+	_, err := l.try("revert", request)
+	require.ErrorIs(t, err, problem.Conflict)
+	l.requireIDs(orders, "1")
+
+	l.Replace(orders, 7, 8, 9)
+	l.Replace(orders, 9)
+	version := l.W.Cached().Find(record.KindTable, orders).Version
+	branch = handOver(fields{"table": orders, "version": version, "key": []string{"id"}, "where": "id < 9"})
+	require.NoError(t, insert(branch, 7, 8, 9), "a hand-over from after the erasure")
+}
