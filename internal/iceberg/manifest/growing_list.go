@@ -15,12 +15,8 @@ import (
 	"github.com/backfloe/backfloe/internal/objstore"
 )
 
-const (
-	// maxRecent is how many manifests a GrowingList encodes again for each file that is made of it.
-	maxRecent = 64
-	// syncBytes is the length of the marker that follows an Avro file's header, and each of its blocks.
-	syncBytes = 16
-)
+// maxRecent is how many manifests a GrowingList encodes again for each file that is made of it.
+const maxRecent = 64
 
 // ErrNotMergeable starts each error that says why an append can't follow another snapshot than its parent.
 var ErrNotMergeable = errors.New("it can't be merged")
@@ -121,7 +117,7 @@ func (l *GrowingList) Encode(snapshot *metadata.Snapshot) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	header, marker := start[:len(start)-syncBytes], start[len(start)-syncBytes:]
+	header, marker := start[:len(start)-avrofile.SyncBytes], start[len(start)-avrofile.SyncBytes:]
 	return bytes.Join(slices.Concat([][]byte{header}, blocks, l.older, [][]byte{nil}), marker), nil
 }
 
@@ -144,8 +140,8 @@ func encodeBlocks(
 		return nil, nil, err
 	}
 	// The marker is random, so no block holds it. The file ends with one.
-	blocks = bytes.Split(bytes.Clone(rest[syncBytes:]), rest[:syncBytes])
-	return content.Bytes()[:content.Len()-len(rest)+syncBytes], blocks[:len(blocks)-1], nil
+	blocks = bytes.Split(bytes.Clone(rest[avrofile.SyncBytes:]), rest[:avrofile.SyncBytes])
+	return content.Bytes()[:content.Len()-len(rest)+avrofile.SyncBytes], blocks[:len(blocks)-1], nil
 }
 
 func (e listEntry) holdsData() bool {

@@ -33,7 +33,7 @@ func layoutOf(file regularFile) Layout {
 		specID:    int32(specID),
 		schema:    unique.Make(string(file.header["schema"])),
 		spec:      unique.Make(string(file.header["partition-spec"])),
-		avroTypes: file.partitionTypes,
+		avroTypes: file.schema.partitionTypes,
 	}
 }
 

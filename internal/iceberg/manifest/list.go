@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"reflect"
 	"strconv"
 
 	"github.com/apache/iceberg-go"
-	"github.com/twmb/avro/ocf"
 
 	"github.com/backfloe/backfloe/internal/iceberg/avrofile"
 	"github.com/backfloe/backfloe/internal/iceberg/metadata"
@@ -94,23 +92,18 @@ func decodeList(content []byte) (manifests []listEntry, err error) {
 	if err != nil {
 		return nil, err
 	}
-	reader, err := ocf.NewReader(file.reader())
+	schema, err := file.schema.parsed()
 	if err != nil {
 		return nil, err
 	}
-	defer reader.Close()
-	for {
-		var entry listEntry
-		switch err := reader.Decode(&entry); {
-		case errors.Is(err, io.EOF):
-			return manifests, nil
-		case err != nil:
-			return nil, err
-		case entry.Path == "":
-			return nil, errors.New("one of its records names no manifest")
+	err = avrofile.EachRecord(file.header, file.records, schema, func(entry listEntry) error {
+		if entry.Path == "" {
+			return errors.New("one of its records names no manifest")
 		}
 		manifests = append(manifests, entry)
-	}
+		return nil
+	})
+	return manifests, err
 }
 
 func (e listEntry) file(formatVersion int) iceberg.ManifestFile {

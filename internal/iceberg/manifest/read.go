@@ -79,6 +79,10 @@ func (m *Manifest) listedAs(file iceberg.ManifestFile) {
 	// the header's to refuse.
 	m.content.header["content"] = []byte(file.ManifestContent().String())
 	delete(m.content.header, "format-version")
+	// For format 1 it would build the schema's whole tree, only to find this out.
+	if file.Version() >= 2 && m.content.schema.optionalSnapshotID {
+		m.content.header["format-version"] = []byte("2")
+	}
 }
 
 func fetch(ctx context.Context, store objstore.Store, location string) (m *Manifest, err error) {

@@ -5,7 +5,6 @@ import (
 	"compress/flate"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"strings"
 
@@ -65,25 +64,7 @@ func openRecords(location string, content []byte, record string) (_ *Records, er
 // Each decodes the records one at a time. Any error is ErrCorrupt.
 func (r *Records) Each(visit func(Record) error) (err error) {
 	defer asCorrupt(r.location, &err)
-	header := maps.Clone(r.header)
-	header[avrofile.SchemaKey] = []byte(r.schema.String())
-	reader, err := ocf.NewReader(regularFile{header: header, records: r.blocks}.reader(),
-		ocf.WithSchemaOpts(avro.WithLaxNames(nil)))
-	if err != nil {
-		return err
-	}
-	defer reader.Close()
-	for {
-		var record Record
-		if err := reader.Decode(&record); errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		if err := visit(record); err != nil {
-			return err
-		}
-	}
+	return avrofile.EachRecord(r.header, r.blocks, r.schema, visit)
 }
 
 // Edit returns the file with each record passed through edit. The same edits give the same size.

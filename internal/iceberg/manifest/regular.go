@@ -17,13 +17,13 @@ import (
 // Java finds a manifest's fields by id, skips those that it doesn't know and lets any be nullable. The decoders
 // used here go by name and want the specification's own types. So each file is first made regular.
 
-var regularSchemas = cache.New[string, *regularSchema](4 << 20)
+var regularSchemas = cache.New[string, *regularSchema](8 << 20)
 
 // regularFile is a manifest or a manifest list that has been made regular.
 type regularFile struct {
-	header         avrofile.Header
-	records        []byte
-	partitionTypes map[int]string
+	header  avrofile.Header
+	records []byte
+	schema  *regularSchema
 }
 
 func (f regularFile) reader() io.Reader {
@@ -41,11 +41,11 @@ func makeRegular(content []byte, record string) (regularFile, error) {
 		if schema, err = newRegularSchema(header[avrofile.SchemaKey], record); err != nil {
 			return regularFile{}, err
 		}
-		const memoryPerByte = 8
+		const memoryPerByte = 32
 		regularSchemas.Add(key, schema, int64(len(key)*memoryPerByte))
 	}
 	header[avrofile.SchemaKey] = schema.renamed
-	file := regularFile{header, records, schema.partitionTypes}
+	file := regularFile{header, records, schema}
 	if schema.reshaped == nil {
 		return file, nil
 	}

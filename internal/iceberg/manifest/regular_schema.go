@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/twmb/avro"
 
@@ -48,6 +49,10 @@ type regularSchema struct {
 	renamed []byte
 	// reshaped is set if the records must be encoded again, with this schema.
 	reshaped *avro.Schema
+	// parsed decodes the records of a regularFile.
+	parsed func() (*avro.Schema, error)
+	// optionalSnapshotID says that a manifest's entries can inherit their snapshot id, as from format 2 on.
+	optionalSnapshotID bool
 	// partitionTypes has the Avro type of each partition field, by its id.
 	partitionTypes map[int]string
 }
@@ -65,7 +70,17 @@ func newRegularSchema(written []byte, record string) (*regularSchema, error) {
 		return nil, err
 	}
 	s := &regularSchema{partitionTypes: map[int]string{}}
+	s.parsed = sync.OnceValues(func() (*avro.Schema, error) {
+		if s.reshaped != nil {
+			return s.reshaped, nil
+		}
+		return avro.Parse(string(s.renamed))
+	})
 	s.rename(root, record)
+	s.optionalSnapshotID = slices.ContainsFunc(fieldsOf(root), func(field map[string]any) bool {
+		_, isUnion := field["type"].([]any)
+		return field["name"] == "snapshot_id" && isUnion
+	})
 	if s.renamed, err = json.Marshal(root); err != nil || !reshape(root, record) {
 		return s, err
 	}

@@ -112,4 +112,6 @@ func (s *Snapshot) hasFilesOf(sent *Snapshot) bool {
 const CompactionSnapshot = "replace"
 
 // Operation is what the snapshot's summary says that it did, such as append.
-func (s *Snapshot) Operation() string { return strings.Clone(textOf(gjson.Get(s.raw, "summary.operation"))) }
+func (s *Snapshot) Operation() string {
+	return strings.Clone(textOf(gjson.Get(s.raw, "summary.operation")))
+}
