@@ -161,6 +161,15 @@ func (l *Log[S, C]) fold(entries ...*Entry[C]) error {
 	return err
 }
 
+// Go starts work that no answer has to wait for, though Close does. Once Close has been called, it drops the work.
+func (l *Log[S, C]) Go(work func()) {
+	l.queue.mu.Lock()
+	defer l.queue.mu.Unlock()
+	if !l.queue.closed {
+		l.inBackground(work)
+	}
+}
+
 // inBackground starts work that Close waits for, and logs its panic.
 func (l *Log[S, C]) inBackground(work func()) {
 	l.work.Go(func() {

@@ -129,7 +129,7 @@ func (e *Edit) planWrites(plan *writePlan) {
 func (e *Edit) opensPage() bool { return e.Before != nil && e.after.Version%record.PageSize == 0 }
 
 // afterCommit forgets the document that the commit's outcome has left unused,
-// and writes a history page that had to wait for the versions in it.
+// and starts to write a history page that had to wait for the versions in it.
 func (e *Edit) afterCommit(ctx context.Context, landed, mayHaveLanded bool) {
 	w := e.tx.w
 	switch {
@@ -140,6 +140,6 @@ func (e *Edit) afterCommit(ctx context.Context, landed, mayHaveLanded bool) {
 		w.documents.Remove(e.Before.File)
 	}
 	if landed && e.follows != nil && e.opensPage() {
-		w.sealPage(ctx, e.follows)
+		w.log.Go(func() { w.sealPage(context.WithoutCancel(ctx), e.follows) })
 	}
 }

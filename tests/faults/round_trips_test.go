@@ -82,10 +82,11 @@ func TestALoneCommitTakesOneRoundTrip(t *testing.T) {
 func TestCommitsAtOnceToOneTableShareEntries(t *testing.T) {
 	onSlowStore(t, 2, func(t *testing.T, s *scene) {
 		before := s.Position()
-		// The first goes alone, and the last writes a history page after its entry.
-		assert.LessOrEqual(t, s.setAtOnce(32), 3.0)
+		// The first goes alone. The last opens a history page, and does not wait for the full one to be written.
+		assert.InDelta(t, 2, s.setAtOnce(32), 0.01)
 		assert.Equal(t, before+2, s.Position())
 		assert.EqualValues(t, 32, s.object(hot).Version)
+		time.Sleep(2 * roundTrip)
 		assert.EqualValues(t, 1, s.verify().Checked.Pages)
 	})
 }
