@@ -1,6 +1,8 @@
 package statement
 
 import (
+	"sync"
+
 	"github.com/alecthomas/participle/v2"
 	"github.com/alecthomas/participle/v2/lexer"
 )
@@ -28,10 +30,12 @@ var (
 )
 
 // With no lookahead the parser never backs up. So it takes linear time, and fails at the first word that does not fit.
-var grammar = participle.MustBuild[tree](
-	participle.Lexer(tokenRules), participle.Elide("Space", "Comment"), participle.CaseInsensitive("Word"),
-	participle.UseLookahead(0),
-)
+var grammar = sync.OnceValue(func() *participle.Parser[tree] {
+	return participle.MustBuild[tree](
+		participle.Lexer(tokenRules), participle.Elide("Space", "Comment"), participle.CaseInsensitive("Word"),
+		participle.UseLookahead(0),
+	)
+})
 
 // tree is one parsed statement.
 type tree struct {

@@ -61,7 +61,7 @@ func parse(text string) (*tree, error) {
 	if tokens[0].EOF() {
 		return nil, problem.BadRequest.Errorf("the statement is empty").Hintf(statementsHint)
 	}
-	parsed, err := grammar.ParseString("", text)
+	parsed, err := grammar().ParseString("", text)
 	if failure, failed := errors.AsType[participle.Error](err); failed {
 		return nil, notUnderstood(tokens, failure.Position())
 	}
@@ -73,7 +73,7 @@ func parse(text string) (*tree, error) {
 
 // significantTokens leaves out spaces and comments, and ends with EOF. It bounds the parser's recursion.
 func significantTokens(text string) (tokens []lexer.Token, _ error) {
-	all, err := grammar.Lex("", strings.NewReader(text))
+	all, err := grammar().Lex("", strings.NewReader(text))
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 // Drops names changes that dropped columns, each by the ids of the schemas before and after it. An engine can write
@@ -18,7 +19,10 @@ const StagingPrefix = "staged_revert_"
 
 const dropsMark = "#backfloe-columns"
 
-var dropsSuffix = regexp.MustCompile(dropsMark + `((?:-\d{1,9}-\d{1,9}){0,100})$`)
+// Compiled, the pattern takes half a megabyte, and few servers ever need it.
+var dropsSuffix = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(dropsMark + `((?:-\d{1,9}-\d{1,9}){0,100})$`)
+})
 
 // Suffix is what follows the table's name.
 func (d Drops) Suffix() string {
@@ -31,7 +35,7 @@ func (d Drops) Suffix() string {
 
 // CutDrops takes a Suffix off a table's name, and reports whether it had one.
 func CutDrops(name string) (table string, drops Drops, found bool) {
-	match := dropsSuffix.FindStringSubmatch(name)
+	match := dropsSuffix().FindStringSubmatch(name)
 	if match == nil {
 		return name, nil, false
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"text/template"
 
 	"github.com/apache/iceberg-go"
@@ -21,7 +22,9 @@ var mergeText string
 // statementEnd stands for the template's semicolons, since a column's name may hold any text but this.
 const statementEnd = "\xff"
 
-var mergeTemplate = template.Must(template.New("merge").Parse(strings.ReplaceAll(mergeText, "\n;\n", "{{$.End}}")))
+var mergeTemplate = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("merge").Parse(strings.ReplaceAll(mergeText, "\n;\n", "{{$.End}}")))
+})
 
 // The numbers of the two further reads of the head.
 const (
@@ -82,7 +85,7 @@ func (m Merge) Statements(catalog string, table ident.Name, branch string) ([]st
 	m.addStages(values)
 	m.addSuspects(values)
 	var text strings.Builder
-	err = mergeTemplate.Execute(&text, values)
+	err = mergeTemplate().Execute(&text, values)
 	statements := strings.Split(strings.TrimSpace(text.String()), statementEnd)
 	if strings.Contains(text.String(), "${") {
 		statements = slices.Insert(statements, 0, noSubstitution)
