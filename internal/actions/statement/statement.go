@@ -103,9 +103,22 @@ func execute(ctx context.Context, w *warehouse.Warehouse, all action.Table, requ
 			Status: action.Unchanged, Tables: []rollback.TableResult{}, Warnings: []string{fmt.Sprintf("%v.", err)},
 		}
 	} else if err != nil {
-		return nil, withoutWorkForDryRun(request, err)
+		return nil, inSQLTerms(withoutWorkForDryRun(request, err))
 	}
 	return newResult(result, request.Tabular), nil
+}
+
+// clauseHints has the clause for each field that the actions' hints ask for.
+var clauseHints = strings.NewReplacer(
+	"Send key with", "Add KEY (…) with", "Send key,", "Add KEY (…),", "Send on_conflict", "Add ON CONFLICT",
+	"on_conflict", "ON CONFLICT", `"keep_later"`, "KEEP LATER", `"restore"`, "RESTORE",
+)
+
+func inSQLTerms(err error) error {
+	if refusal, ok := errors.AsType[*problem.Error](err); ok {
+		return refusal.Hintf("%s", clauseHints.Replace(refusal.Hint))
+	}
+	return err
 }
 
 // withoutWorkForDryRun keeps a SQL client, which can't tell that a statement was a dry run, from starting Spark's job.

@@ -76,13 +76,13 @@ func (e *ConflictError) Unwrap() error {
 	refusal := problem.Conflict.Errorf("%s", e.Error())
 	switch {
 	case e.Send == "key":
-		return refusal.Hintf(sendKey)
+		return refusal.Hintf("Send key with the columns that identify one row.")
 	case e.Reasons[Gone] > 0:
-		return refusal.Hintf(sendKey + ` Or send on_conflict "keep_later" (ON CONFLICT KEEP LATER in SQL) ` +
+		return refusal.Hintf(`Send key with the columns that identify one row, or on_conflict "keep_later" ` +
 			`to leave those rows as they are.`)
 	}
 	return refusal.Hintf(`Send on_conflict "keep_later" to keep the later writes there, or "restore" ` +
-		`to put back what was there before the change. In SQL, add ON CONFLICT KEEP LATER or ON CONFLICT RESTORE.`)
+		`to put back what was there before the change.`)
 }
 
 func needsKey(reason Reason, count int) error {

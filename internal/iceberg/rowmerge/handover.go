@@ -18,7 +18,7 @@ const (
 	// maxStages limits the changes, and the steps of a rollback, that Spark must plan as one query.
 	maxStages = 16
 
-	sendKey  = "Send key (KEY in SQL) with the columns that identify one row."
+	sendKey  = "Send key with the columns that identify one row."
 	oneByOne = "Revert those versions one by one, newest first."
 )
 

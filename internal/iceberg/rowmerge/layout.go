@@ -109,7 +109,7 @@ func (l *layout) bindColumns(schema *iceberg.Schema, names []string) error {
 	}
 	if !l.keyed() && !l.byRowID {
 		return problem.BadRequest.Errorf("Putting back only some columns takes a key, and the table has none.").
-			Hintf(sendKey)
+			Hintf("Send key with the columns that identify a row.")
 	}
 	l.selected = make([]bool, len(l.columns))
 	for _, name := range names {

@@ -78,7 +78,7 @@ func (p *Plan) checkKey() error {
 		if at >= 0 && slices.ContainsFunc(p.sources, func(f *source) bool { return f.has(state) && p.changed(f) }) {
 			return problem.BadRequest.Errorf("The column %q cannot be in the key: it is newer than the rows to match.",
 				p.layout.keyNames[at]).
-				Hintf("Send key (KEY in SQL) with columns that the table had before the change and still has.")
+				Hintf("Send key with columns that the table had before the change and still has.")
 		}
 	}
 	return nil
