@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/backfloe/backfloe/internal/action"
 	"github.com/backfloe/backfloe/internal/base/parallel"
 	"github.com/backfloe/backfloe/internal/base/problem"
 	"github.com/backfloe/backfloe/internal/base/progress"
@@ -98,7 +99,7 @@ func (s *Service) Blame(ctx context.Context, request BlameRequest) (*Blame, erro
 }
 
 func (s *Service) newBlamer(ctx context.Context, catalog *warehouse.State, request BlameRequest) (*blamer, error) {
-	limit, err := pageLimit(request.Limit)
+	limit, err := action.Limit(request.Limit, defaultLimit, maxLimit)
 	if err != nil {
 		return nil, err
 	}

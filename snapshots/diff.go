@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/backfloe/backfloe/internal/action"
 	"github.com/backfloe/backfloe/internal/base/problem"
 	"github.com/backfloe/backfloe/internal/iceberg/metadata"
 	"github.com/backfloe/backfloe/internal/iceberg/tablefiles"
@@ -41,7 +42,7 @@ func (s *Service) Diff(ctx context.Context, request DiffRequest) (*Diff, error) 
 
 // compare fills in all that metadata tells.
 func (s *Service) compare(ctx context.Context, request DiffRequest) (c *comparison, err error) {
-	if request.Limit, err = rowLimit(request.Limit); err != nil {
+	if request.Limit, err = action.Limit(request.Limit, defaultLimit, maxRows); err != nil {
 		return nil, err
 	}
 	if request.MaxBytes, err = s.readLimit(request.MaxBytes); err != nil {

@@ -56,7 +56,7 @@ type droppedCursor struct {
 
 // Dropped lists what was dropped.
 func (s *Service) Dropped(ctx context.Context, request DroppedRequest) (*DroppedList, error) {
-	limit, err := pageLimit(request.Limit)
+	limit, err := action.Limit(request.Limit, defaultLimit, maxLimit)
 	if err != nil {
 		return nil, err
 	}

@@ -1,7 +1,6 @@
 package snapshots
 
 import (
-	"cmp"
 	"context"
 	"iter"
 	"math"
@@ -26,7 +25,7 @@ const (
 // History lists changes, newest first. For a name that nothing has now, it lists those of what was dropped under it
 // last. A name's history goes on through the tables that rebuilds replaced.
 func (s *Service) History(ctx context.Context, request HistoryRequest) (*History, error) {
-	limit, err := pageLimit(request.Limit)
+	limit, err := action.Limit(request.Limit, defaultLimit, maxLimit)
 	if err != nil {
 		return nil, err
 	}
@@ -115,14 +114,6 @@ func (s *Service) History(ctx context.Context, request HistoryRequest) (*History
 		return history, err
 	}
 	return history, s.markTenures(ctx, tenures, page, history.Versions)
-}
-
-func pageLimit(limit int) (int, error) {
-	if limit < 0 {
-		return 0, problem.BadRequest.Errorf("the limit %d is negative", limit).
-			Hintf("Give a number from 1 to %d.", maxLimit)
-	}
-	return min(cmp.Or(limit, defaultLimit), maxLimit), nil
 }
 
 // tableVersions yields one object's versions, and moves cursor past each before it yields it.

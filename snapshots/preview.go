@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/backfloe/backfloe/internal/action"
 	"github.com/backfloe/backfloe/internal/base/problem"
 	"github.com/backfloe/backfloe/internal/iceberg/metadata"
 	"github.com/backfloe/backfloe/internal/iceberg/tablefiles"
@@ -63,7 +64,7 @@ type Estimate struct {
 
 // Preview returns a table's first rows as they were, or what reading them all would cost.
 func (s *Service) Preview(ctx context.Context, request PreviewRequest) (*Preview, error) {
-	limit, err := rowLimit(request.Limit)
+	limit, err := action.Limit(request.Limit, defaultLimit, maxRows)
 	if err != nil {
 		return nil, err
 	}
@@ -124,14 +125,6 @@ func (s *Service) preview(ctx context.Context, at tableAt, limit int, request Pr
 			"Read more with an engine.", len(first.Rows), tablerows.MaxRowBytes>>20))
 	}
 	return preview, nil
-}
-
-func rowLimit(limit int) (int, error) {
-	if limit < 0 {
-		return 0, problem.BadRequest.Errorf("the limit %d is negative", limit).
-			Hintf("Give a number from 1 to %d.", maxRows)
-	}
-	return min(cmp.Or(limit, defaultLimit), maxRows), nil
 }
 
 // tableAt is a table at a moment, ready to be read.

@@ -140,7 +140,7 @@ func (r *run) endDeletions(ctx context.Context, own record.FileList, batch []tar
 
 func mayEnd(tx *warehouse.Tx, d record.Deletion, own record.FileList, batch []target) bool {
 	deleting := func(o *record.Object) bool {
-		note, err := noteOf(tx.State(), o)
+		note, err := tx.State().VacuumStatus(o.ID)
 		return err != nil || note.Condemned.Files > 0
 	}
 	if d.List == own {

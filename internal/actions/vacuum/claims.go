@@ -46,7 +46,7 @@ type claim struct {
 
 // claimFiles records why an object has each file, under a window.
 func (m *measurement) claimFiles(ctx context.Context, o *record.Object, window time.Duration) error {
-	note, err := noteOf(m.catalog, o)
+	note, err := m.catalog.VacuumStatus(o.ID)
 	if err != nil {
 		return err
 	}

@@ -154,7 +154,7 @@ var errKeepsFiles = errors.New("its owner has set gc.enabled=false, which says t
 func (r *run) plan(ctx context.Context, catalog *warehouse.State, o *record.Object) (p plan, err error) {
 	p.target = target{object: o, report: TableVacuum{Table: o.Name(), Dropped: string(o.Dropped)}}
 	p.isTarget = r.inScope[o.ID]
-	if p.target.note, err = noteOf(catalog, o); err != nil {
+	if p.target.note, err = catalog.VacuumStatus(o.ID); err != nil {
 		return p, err
 	}
 	if p.sinceMs, err = r.windowStart(o, catalog.Policy(o)); err != nil {

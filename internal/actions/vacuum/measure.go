@@ -23,7 +23,7 @@ type folderOwners map[string]*record.Object
 func ownersOf(catalog *warehouse.State) (folderOwners, error) {
 	owners := folderOwners{}
 	for o := range catalog.Objects() {
-		note, err := noteOf(catalog, o)
+		note, err := catalog.VacuumStatus(o.ID)
 		if err != nil {
 			return nil, err
 		}

@@ -96,7 +96,7 @@ func neededRoots(
 func expiredInWindow(
 	ctx context.Context, w *warehouse.Warehouse, catalog *warehouse.State, r roots, sinceMs int64,
 ) ([]*metadata.Snapshot, error) {
-	note, err := noteOf(catalog, r.object)
+	note, err := catalog.VacuumStatus(r.object.ID)
 	if err != nil {
 		return nil, err
 	}
@@ -147,11 +147,6 @@ func removedRoots(
 func purgeIsDue(o *record.Object, note record.VacuumStatus, sinceMs int64) bool {
 	return o.Dropped == record.DropErased ||
 		o.Dropped == record.DropPurge && (o.MovedMs <= sinceMs || note.InFailSafe(o))
-}
-
-func noteOf(catalog *warehouse.State, o *record.Object) (note record.VacuumStatus, err error) {
-	err = catalog.Note(record.VacuumNote(o.ID), &note)
-	return note, err
 }
 
 // neededFiles are all the files that some roots reach.
